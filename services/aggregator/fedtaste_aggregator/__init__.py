@@ -1,0 +1,1 @@
+"""The aggregator: runs the rounds and accounts for every byte. It never sees a sample."""

@@ -1,0 +1,1 @@
+"""The workbench: simulations, studies and the use of a trained model."""

@@ -1,0 +1,1 @@
+"""The FedTaste library: everything that the aggregator, the nodes and the workbench share."""

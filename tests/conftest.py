@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets. Once it is named, a missing file is a failure."""
+    if not os.environ.get("FEDTASTE_DATA"):
+        pytest.skip("FEDTASTE_DATA does not name a folder of public data sets")
+    return Path(os.environ["FEDTASTE_DATA"]).resolve()
