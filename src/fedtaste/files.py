@@ -1,0 +1,22 @@
+"""Writing a file so that a crash or a full disk leaves the old one whole."""
+
+import os
+import secrets
+from pathlib import Path
+
+
+def write_whole(path: Path, contents: bytes | str, *, private: bool = False) -> None:
+    """Replace ``path`` in one step. A private file is readable by its owner alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    mode = 0o600 if private else 0o666
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(contents.encode() if isinstance(contents, str) else contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The wire contract: generated messages, the tensor codec, chunking and byte counting."""

@@ -1,0 +1,1 @@
+"""Generated from protos/fedtaste/v1 by `make protos`."""
