@@ -52,19 +52,43 @@ def image_bytes(source: ImageSource) -> bytes:
 
 def open_image(source: ImageSource) -> Image.Image:
     """The image as a viewer shows it: upright, in RGB, with white behind transparent parts."""
-    with opened(source) as image:
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F" or image.mode.startswith("I"):
-            image = _to_eight_bits(image)
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image.convert("RGB")
+    with _opened(source) as image:
+        return _upright_rgb(image)
+
+
+def try_decoding(source: ImageSource) -> None:
+    """Fail wherever `open_image` would, but faster: a JPEG is decoded at an eighth of its size."""
+    with _opened(source) as image:
+        image.draft(None, (1, 1))
+        _upright_rgb(image)
+
+
+def png_bytes(pixels: np.ndarray) -> bytes:
+    """A PNG file of uint8 pixels, shape (height, width) or (height, width, 3)."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def suffix_of(contents: bytes) -> str:
+    """The usual ending of a file with these contents."""
+    with _opened(contents) as image:
+        return FORMAT_SUFFIXES.get(image.format or "", FORMAT_SUFFIXES["JPEG"])[0]  # MPO is JPEG
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 @contextmanager
-def opened(source: ImageSource) -> Iterator[Image.Image]:
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
     """The image with only its header read. Any failure to decode it becomes `UnreadableImage`."""
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     Image.init()

@@ -1,0 +1,92 @@
+"""Plain text files: a text on each line, or Flickr's "photo.jpg#0<tab>caption" lines."""
+
+import re
+from pathlib import Path
+
+from fedtaste.data.columns import Columns
+from fedtaste.data.formats.delimited import read_delimited
+from fedtaste.data.images import IMAGE_SUFFIXES
+from fedtaste.data.listing import Listing, Record, limit_records
+from fedtaste.data.locating import folded
+from fedtaste.data.notices import Kind
+from fedtaste.data.table import MAX_ROWS_ABOVE_HEADER, SEPARATORS, column_key
+from fedtaste.data.text_files import read_text, split_in_name
+
+_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
+# Flickr8k itself names one image "....jpg.1".
+_TOKEN_LINE = re.compile(
+    rf"([^\t#]+?(?:{_SUFFIX})(?:\.\d)?)(?:\s*#\d+(?:[\s,;|]\s*|$)|\s*\t|$)(.*)", re.IGNORECASE
+)
+
+
+def read_lines(path: Path, columns: Columns) -> list[Listing]:
+    lines = numbered_lines(path)
+    if _has_header(lines, columns):
+        return read_delimited(path, columns)
+    if _names_images(lines):
+        return [_token_listing(path, lines)]
+    records = [Record(number, texts=(line,)) for number, line in lines]
+    return [Listing(path, "a text on each line", "line", records)]
+
+
+def is_manifest(path: Path, columns: Columns) -> bool:
+    """Whether a text file is a table or pairs images with captions, unlike a list of names."""
+    lines = numbered_lines(path)
+    return _has_header(lines, columns) or (
+        _names_images(lines) and not lines[-1][1].lower().endswith(IMAGE_SUFFIXES)
+    )
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, without outer spaces."""
+    lines = read_text(path).split("\n")
+    limit_records(path, len(lines))
+    return [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line not in ("", "```")]
+
+
+def _has_header(lines: list[tuple[int, str]], columns: Columns) -> bool:
+    expected = set(map(column_key, columns.expected()))
+    given = {column_key(name) for name in columns if name}
+    for _, line in lines[:MAX_ROWS_ABOVE_HEADER]:
+        keys = set(map(column_key, re.split(f"[{SEPARATORS}]", line[:1000])))
+        if len(keys & expected) > 1 or keys & given:
+            return True
+    return False
+
+
+def _names_images(lines: list[tuple[int, str]]) -> bool:
+    head = lines[:100]
+    return 2 * sum(bool(_TOKEN_LINE.match(line)) for _, line in head) > len(head)
+
+
+def _token_listing(path: Path, lines: list[tuple[int, str]]) -> Listing:
+    listing = Listing(path, "image names with captions, as in Flickr token files", "line", [])
+    splits = _listed_splits(path)
+    for number, line in lines:
+        if match := _TOKEN_LINE.match(line):
+            image, caption = match.groups()
+            split = splits.get(_stem(image), "") if splits else ""
+            texts = (caption,) if line != image else ()
+            listing.records.append(Record(number, image, texts, split=split))
+        else:
+            detail = "expected an image name, a tab and a caption"
+            listing.notices.append(listing.notice(Kind.BAD_RECORD, number, detail))
+    return listing
+
+
+def _listed_splits(token_file: Path) -> dict[str, str]:
+    """Each image's split, from lists beside the file: Flickr_8k.testImages.txt, val.txt."""
+    lists = [
+        (split, path)
+        for path in token_file.parent.iterdir()
+        if path.suffix.lower() == ".txt" and path != token_file and not path.name.startswith(".")
+        if (split := split_in_name(path.stem))
+    ]
+    # An image in two lists is held out: the test lists are read last.
+    lists.sort(key=lambda entry: ("train", "validation", "test").index(entry[0]))
+    return {_stem(line): split for split, path in lists for _, line in numbered_lines(path)}
+
+
+def _stem(image: str) -> str:
+    name = folded(image).replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name

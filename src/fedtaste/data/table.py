@@ -1,0 +1,204 @@
+"""Delimited tables: read as people and spreadsheets save them, written safe for spreadsheets."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from fedtaste.data.text_files import read_text
+from fedtaste.errors import FedTasteError
+
+SEPARATORS = ",\t;|"
+MAX_ROWS_ABOVE_HEADER = 30
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_CELLS = 500_000_000
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+
+# A spreadsheet runs a cell that starts with one of = + - @, unless an apostrophe comes first.
+# Cells that already have apostrophes there get one more, so that reading can undo it exactly.
+_FORMULA = re.compile(r"'*[=+\-@]")
+_GUARDED = re.compile(r"'[=+\-@]")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_ROWS_AT_ONCE = 256
+"""Rows are turned into columns while they are young, which spares the garbage collector."""
+
+
+def column_key(name: str) -> str:
+    """The form in which column names are compared: "Image Path" and image_path are one name."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())) or name
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table by column. Cells have no outer spaces, and a missing cell is an empty string."""
+
+    path: Path
+    header: list[str]
+    columns: list[list[str]]
+    rows: list[int]
+    """The number that a spreadsheet shows beside each row, for messages."""
+
+    def find(self, *names: str) -> int | None:
+        """The position of the column that has the first of these names to occur."""
+        keys = [column_key(name) for name in self.header]
+        for name in names:
+            if keys.count(column_key(name)) > 1:
+                raise FedTasteError(f"{self.path} has several columns named {name}. Keep one.")
+            if column_key(name) in keys:
+                return keys.index(column_key(name))
+        return None
+
+    def column(self, *names: str) -> list[str]:
+        """The cells of a column that must be there under one of these names."""
+        position = self.find(*names)
+        if position is None:
+            raise FedTasteError(
+                f"{self.path} has no column named {' or '.join(names)}. "
+                f"Its columns are {', '.join(self.header[:20])}. Add or rename one."
+            )
+        return self.columns[position]
+
+
+def read_table(path: Path, expected: Collection[str], free_text: Collection[str] = ()) -> Table:
+    """Read the table whose header holds some of the `expected` names.
+
+    The names tell the header from a title above it, and settle the separator. If none occurs, the
+    first full row is the header. In a last column named in `free_text`, a separator that was typed
+    without quotes is part of the text; anywhere else it is an error.
+    """
+    text = read_text(path).rstrip().removesuffix("\n```")
+    lines = [line + "\n" for line in text.split("\n")]
+    has_guards = _GUARDED.search(text) is not None
+    del text
+    separator, top, header = _find_header(path, lines, set(map(column_key, expected)))
+    width = len(header)
+    open_ended = column_key(header[-1]) in set(map(column_key, free_text))
+    if width * len(lines) > MAX_CELLS:
+        raise FedTasteError(f"{path} has more than {MAX_CELLS:,} cells. Split it into parts.")
+
+    numbers: list[int] = []
+
+    def full_rows() -> Iterator[list[str]]:
+        for number, (line, cells) in enumerate(_records(path, lines, separator, width), 1):
+            if number <= top or not "".join(cells).strip() or (width > 1 and cells == header):
+                continue
+            if len(cells) > width and "".join(cells[width:]).strip():
+                typed = lines[line].split(separator, width - 1)
+                if not open_ended or any(cell.lstrip().startswith('"') for cell in typed):
+                    raise FedTasteError(
+                        f"{path}, row {number} has {len(cells)} cells but the header has {width}. "
+                        f"Put double quotes around any cell that contains {separator!r}."
+                    )
+                cells = typed
+            numbers.append(number)
+            yield cells if len(cells) == width else (cells + [""] * width)[:width]
+
+    columns: list[list[str]] = [[] for _ in header]
+    rows = full_rows()
+    while block := list(islice(rows, _ROWS_AT_ONCE)):
+        for column, cells in zip(columns, zip(*block, strict=True), strict=True):
+            column.extend(map(str.strip, cells))
+    header = [name.strip() for name in header]
+    if has_guards:
+        header, *columns = ([_unguard(cell) for cell in cells] for cells in (header, *columns))
+    kept = [i for i, name in enumerate(header) if name or any(columns[i])]
+    return Table(path, [header[i] for i in kept], [columns[i] for i in kept], numbers)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file in which no text runs as a formula, and which `read_table` reads back."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_guard, header))
+    writer.writerows([_guard(c) if isinstance(c, str) else c for c in row] for row in rows)
+    text = buffer.getvalue()
+    try:
+        # Excel needs the byte-order mark to show accents; plain files are better off without.
+        path.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig")
+    except OSError as error:
+        raise FedTasteError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _guard(cell: str) -> str:
+    cell = cell.strip()
+    return "'" + cell if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _find_header(path: Path, lines: list[str], expected: set[str]) -> tuple[str, int, list[str]]:
+    """The separator, the header's row number and its cells."""
+    candidates = []
+    for preference, separator in enumerate(SEPARATORS):
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            head = list(islice(reader, 2 * MAX_ROWS_ABOVE_HEADER))
+        except csv.Error:
+            head = [line.split(separator) for line in lines[: 2 * MAX_ROWS_ABOVE_HEADER]]
+        widths = [sum(bool(cell.strip()) for cell in cells) for cells in head] + [0]
+        usual = Counter(width for width in reversed(widths) if width).most_common(1)
+        for index, cells in enumerate(head[: MAX_ROWS_ABOVE_HEADER + 1]):
+            if widths[index]:
+                known = len(expected.intersection(column_key(cell[:200]) for cell in cells))
+                full = widths[index] >= usual[0][0]
+                # A title may hold a known word too, but it is short or stands apart.
+                fit = (full, widths[index + 1] > 0) if known else (full and usual[0][0] > 1, full)
+                rank = (known, fit, -index, len(cells), -preference)
+                candidates.append((rank, separator, index + 1, cells))
+    if not candidates:
+        raise FedTasteError(f"{path} is empty. Export it again.")
+    _, separator, number, cells = max(candidates)
+    while len(cells) > 1 and not cells[-1].strip():
+        cells.pop()
+    return separator, number, cells
+
+
+def _records(
+    path: Path, lines: list[str], separator: str, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record's cells, with the index of the line on which it starts."""
+    line = 0
+    while line < len(lines):
+        start = line
+        rest = map(lines.__getitem__, range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                end = start + reader.line_num
+                if end - line > 1 and _are_rows(lines[line:end], separator, width):
+                    break
+                yield line, cells
+                line = end
+            else:
+                return
+        except csv.Error:
+            pass
+        yield line, _split_typed_line(f"{path}, line {line + 1}", lines[line], separator, width)
+        line += 1
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether two stray quotes in a file without quoting have swallowed the rows between them."""
+    return separator in "\t|" and all(0 < line.count(separator) == width - 1 for line in lines)
+
+
+def _split_typed_line(where: str, line: str, separator: str, width: int) -> list[str]:
+    """A line whose quotes break the CSV rules, such as: a.jpg,"Stop" sign at night."""
+    if len(line) > MAX_CELL_CHARACTERS:
+        raise FedTasteError(f"{where}: a cell has more than {MAX_CELL_CHARACTERS:,} characters.")
+    if line.count('"') % 2 and separator in ",;":
+        raise FedTasteError(
+            f'{where}: a quote (") is not closed. Close it, and write a quote in a text as "".'
+        )
+    cells = [cell.strip() for cell in line.split(separator)]
+    if len(cells) != width:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    quoted = re.compile(r'"((?:[^"]|"")*)"')
+    return [m[1].replace('""', '"') if (m := quoted.fullmatch(c)) else c for c in cells]
