@@ -1,0 +1,1 @@
+"""Frozen CLIP, its cached activations, readout prompts, and the trained model."""

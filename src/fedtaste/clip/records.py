@@ -1,0 +1,69 @@
+"""What is kept of one item's frozen pass, and how it is laid out in bytes.
+
+A record is float32 [embedding size + 3 × width], then 16-bit [depth − 1, length − 1, width]:
+
+- the frozen embedding;
+- the pooled token's input, query and attention output in the first prompted layer;
+- every other token, normalised, as each later layer's attention sees it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedtaste.clip.towers import Tower
+
+
+class Batch(NamedTuple):
+    """Records side by side on the device."""
+
+    start: Tensor
+    """[n, 3, width]: input, query and attention output."""
+    tokens: Tensor
+    """[depth − 1, n, longest, width]. Token 0 is left for the pooled token to overwrite."""
+    padding: Tensor | None
+    """[n, 1, longest], true past each item's end; None if all are equally long."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    tower: Tower
+    depth: int
+
+    def pack(self, vectors: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        return np.concatenate([vectors.view(np.uint8), tokens.ravel().view(np.uint8)])
+
+    def embedding(self, record: np.ndarray) -> np.ndarray:
+        return record[: 4 * self.tower.embedding_size].view(np.float32)
+
+    def length(self, size: int) -> int:
+        """The number of tokens, the pooled one included, in a record of `size` bytes."""
+        return 1 + (size - self._head) // max(1, 2 * (self.depth - 1) * self.tower.width)
+
+    def gather(self, records: Sequence[np.ndarray]) -> Batch:
+        arithmetic, width, head = self.tower.arithmetic, self.tower.width, self._head
+        lengths = np.array([self.length(len(record)) for record in records])
+        start = torch.empty(len(records), 3, width)
+        shape = (self.depth - 1, len(records), int(lengths.max()), width)
+        tokens = torch.empty(shape, dtype=torch.int16)
+        start_bytes, token_bytes = start.numpy().view(np.uint8), tokens.numpy().view(np.uint8)
+        for row, (record, length) in enumerate(zip(records, lengths.tolist(), strict=True)):
+            start_bytes[row] = record[head - 12 * width : head].reshape(3, -1)
+            token_bytes[:, row, 1:length] = record[head:].reshape(shape[0], length - 1, 2 * width)
+            token_bytes[:, row, length:] = 0
+        operands = arithmetic.send(tokens).view(arithmetic.half).to(arithmetic.dtype)
+        return Batch(arithmetic.send(start), operands, self.padding(lengths))
+
+    def padding(self, lengths: np.ndarray) -> Tensor | None:
+        if lengths.min() == lengths.max():
+            return None
+        past_end = np.arange(lengths.max()) >= lengths[:, None, None]
+        return self.tower.arithmetic.send(torch.from_numpy(past_end))
+
+    @property
+    def _head(self) -> int:
+        return 4 * (self.tower.embedding_size + 3 * self.tower.width)
