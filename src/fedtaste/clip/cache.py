@@ -192,7 +192,7 @@ def _append(path: Path, waiting: dict[bytes, np.ndarray]) -> dict[bytes, Place]:
 
 
 def _claim(file: BinaryIO, alone: bool) -> None:
-    """Lock until the file and its map are closed. Windows itself refuses to delete a mapped file."""
+    """Lock until the file and its map are closed. Windows never deletes a mapped file."""
     if sys.platform != "win32":
         import fcntl
 

@@ -23,7 +23,7 @@ _DEVICE_SHARE = 0.4
 
 
 class Encoder:
-    """One tower, with prompts in its last `depth` layers. Without a cache, records stay in memory."""
+    """One tower, with prompts in its last `depth` layers. With no cache, memory is used."""
 
     def __init__(
         self, backbone: Backbone, modality: Modality, depth: int, cache: ActivationCache | None

@@ -17,6 +17,10 @@ class Arithmetic:
     dtype: torch.dtype
 
     @property
+    def float32(self) -> "Arithmetic":
+        return Arithmetic(self.device, torch.float32)
+
+    @property
     def half(self) -> torch.dtype:
         """The type of cached tokens: the products' own, or else the more exact 16-bit one."""
         return torch.bfloat16 if self.dtype == torch.bfloat16 else torch.float16
@@ -59,7 +63,8 @@ class Linear:
         self._weight = arithmetic.operand(weight)
         if self._packed:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 64)
-        self._bias = None if bias is None else arithmetic.operand(bias)
+        convert = arithmetic.exact if self._packed else arithmetic.operand
+        self._bias = None if bias is None else convert(bias)
         self._transposed: Linear | None = None
         self._lock = threading.Lock()
 

@@ -43,7 +43,7 @@ def read_out(tower: Tower, batch: Batch, prompts: Tensor) -> Tensor:
 def base_keys(depth: int, length: int, width: int, device: torch.device) -> Tensor:
     """The keys [depth, length, width] that prompts offset. Equal keys would learn alike for ever.
 
-    Saved models depend on these numbers, and only NumPy's legacy generator promises never to change.
+    Saved models depend on these numbers, and NumPy's legacy generator promises never to change.
     """
     keys = np.random.RandomState(0).normal(0, _KEY_SPREAD, (depth, length, width))
     return torch.from_numpy(keys).to(device, torch.float32)

@@ -1,4 +1,4 @@
-"""CLIP's two transformers: how each turns its input into tokens, and its last token into a vector."""
+"""CLIP's two transformers: from input to tokens, and from the pooled token to an embedding."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -44,7 +44,7 @@ class Tower(ABC):
         self._last_norm = Norm(weights, "visual.ln_post" if prefix else "ln_final", arithmetic)
         projection = weights["visual.proj" if prefix else "text_projection"]
         self.embedding_size = projection.shape[1]
-        self._projection = Linear(projection.T, None, Arithmetic(arithmetic.device, torch.float32))
+        self._projection = Linear(projection.T, None, arithmetic.float32)
         self._built: dict[int, Layer] = {}
         self._lock = threading.Lock()
 
@@ -91,7 +91,8 @@ class ImageTower(Tower):
             config["image_size"], is_train=False, **checkpoint.preprocessing
         )
         self._patch_size = config["patch_size"]
-        self._patch = Linear(weights["visual.conv1.weight"].flatten(1), None, arithmetic)
+        # In bfloat16 this one product would cause more error than all the layers together.
+        self._patch = Linear(weights["visual.conv1.weight"].flatten(1), None, arithmetic.float32)
         self._offsets = self._positions.clone()
         self._offsets[0] += arithmetic.exact(weights["visual.class_embedding"])
         self._first_norm = Norm(weights, "visual.ln_pre", arithmetic)
@@ -106,7 +107,7 @@ class ImageTower(Tower):
         size = self._patch_size
         # The class token's patch stays zero, so that one product serves all tokens.
         shape = (rows // self.longest, self.longest, 3, size, size)
-        patches = torch.zeros(shape, dtype=self.arithmetic.dtype)
+        patches = torch.zeros(shape)
 
         def cut(index: int) -> None:
             pixels = self._transform(open_image(inputs[index]))
