@@ -36,11 +36,15 @@ class Columns(NamedTuple):
 
     def expected(self) -> list[str]:
         """Every name that may stand in a header."""
-        usual = (*IMAGE_NAMES, *TEXT_NAMES, *LABEL_NAMES, *SPLIT_NAMES, *ITEM_NAMES)
+        usual = (*IMAGE_NAMES, *TEXT_NAMES, *LABEL_NAMES, *SPLIT_NAMES, *ITEM_NAMES, "path", "file")
         return [*filter(None, self), *usual]
 
 
 USUAL_COLUMNS = Columns()
+
+
+class NoSampleColumns(FedTasteError):
+    """A table that is about something else, unless the user names its columns."""
 
 
 class Layout(NamedTuple):
@@ -71,6 +75,10 @@ def find_layout(
 
     `first_value` gives a column's first filled cell, by which images are told under any name.
     """
+    if any(map(_is_image, header)):
+        raise FedTasteError(
+            f"{path} starts with data: {_some(header)}. Add a header row, such as image,caption."
+        )
     keys = [column_key(name) for name in header]
     given = {column_key(name) for name in columns if name}
 
@@ -109,7 +117,7 @@ def find_layout(
                 f"Keep one{f', or choose with --{role}-column' if role != 'item' else ''}."
             )
     if not image and not text:
-        raise FedTasteError(
+        raise NoSampleColumns(
             f"{path} has no column of images or texts. Its header reads {_some(header)}. "
             "Name the columns image and caption, or use --image-column and --text-column."
         )

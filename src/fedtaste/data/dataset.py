@@ -27,6 +27,17 @@ class Dataset:
             "pairs": sum(s.image is not None and bool(s.texts) for s in self.samples),
         }
 
+    def role(self) -> tuple[str, str]:
+        """The role of a node that joins with this data, and the reason."""
+        counts = self.counts()
+        if not counts["pairs"]:
+            held = " and ".join(key for key in ("images", "texts") if counts[key])
+            return "student", f"it has {held} but no pairs"
+        if all(sample.split in ("validation", "test") for sample in self.samples):
+            return "evaluator", "it has pairs, all of them held out"
+        unpaired = len(self.samples) - counts["pairs"]
+        return "teacher", "it has pairs" + f", and {unpaired:,} unpaired samples" * bool(unpaired)
+
     def summary_lines(self, examples: int = 3) -> list[str]:
         """Plain text for a command to print: what was read, and what was skipped or cut."""
         counts = self.counts()

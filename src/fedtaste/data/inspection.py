@@ -6,10 +6,8 @@ size and times, an embedded image by its content. Reading the same data again co
 
 import contextlib
 import hashlib
-import math
 import os
 import stat
-import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +19,7 @@ import platformdirs
 
 from fedtaste.data.images import UnreadableImage, try_decoding
 from fedtaste.data.sample import ImageSource
+from fedtaste.files import write_whole
 
 _FORMAT_VERSION = 1
 _REMEMBERED_DATA_SETS = 200
@@ -36,10 +35,10 @@ class Inspection(NamedTuple):
 
 
 def inspect_images(
-    data: Path, images: Sequence[ImageSource], seconds: float = math.inf
+    data: Path, images: Sequence[ImageSource], cache_dir: Path | None, seconds: float
 ) -> Inspection:
     """Decode the images that are new. After `seconds`, decode only those that look cut short."""
-    memory = _memory_file(data)
+    memory = _memory_file(data, cache_dir)
     known = _recall(memory)
     marks = [_fingerprint(image) for image in images]
     broken: dict[ImageSource, str] = {
@@ -99,9 +98,10 @@ def _fingerprint(image: ImageSource) -> int | None:
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def _memory_file(data: Path) -> Path:
+def _memory_file(data: Path, cache_dir: Path | None) -> Path:
     name = hashlib.blake2b(os.fsencode(data.resolve()), digest_size=12).hexdigest()
-    return platformdirs.user_cache_path("fedtaste") / f"sound-images-{_FORMAT_VERSION}" / name
+    cache = cache_dir or platformdirs.user_cache_path("fedtaste")
+    return cache / f"sound-images-{_FORMAT_VERSION}" / name
 
 
 def _recall(memory: Path) -> set[int]:
@@ -114,10 +114,7 @@ def _recall(memory: Path) -> set[int]:
 def _remember(memory: Path, marks: set[int | None]) -> None:
     """Best effort: without a writable cache, images are decoded again next time."""
     with contextlib.suppress(OSError):
-        memory.parent.mkdir(parents=True, exist_ok=True)
-        draft = memory.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-        np.array(list(marks), dtype="<i8").tofile(draft)
-        draft.replace(memory)
+        write_whole(memory, np.array(list(marks), dtype="<i8").tobytes())
         files = sorted(memory.parent.iterdir(), key=os.path.getmtime)
         for old in files[:-_REMEMBERED_DATA_SETS]:
             old.unlink()

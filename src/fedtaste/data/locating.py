@@ -22,7 +22,7 @@ MANIFEST_FOLDER = re.compile(r"annotation|caption|meta|^data$|(^|_)text$", re.IG
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture", re.IGNORECASE)
 _PROBES = 40
 _MAX_SUBFOLDERS = 200
-_MAX_SEARCH_DEPTH = 4
+MAX_SEARCH_DEPTH = 4
 
 
 class NotFound(Exception):
@@ -139,7 +139,7 @@ class ImageLocator:
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
-        for path in files_under(str(self._top), _MAX_SEARCH_DEPTH):
+        for path in files_under(str(self._top), MAX_SEARCH_DEPTH):
             if path.lower().endswith(IMAGE_SUFFIXES):
                 parts = folded(path).split(os.sep)[-self._depth(path) :]
                 for start in range(len(parts)):

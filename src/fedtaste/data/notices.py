@@ -15,6 +15,7 @@ class Kind(Enum):
     NO_LABEL = "used without a label"
     CONFLICT = "at odds with another row of the same item"
     CUT_TEXT = "cut at CLIP's limit of 77 tokens"
+    UNLISTED_IMAGE = "not read: an image that no row names"
     IGNORED_FILE = "not read: not part of the data"
 
     @property

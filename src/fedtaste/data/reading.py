@@ -7,9 +7,10 @@ from pathlib import Path
 
 from fedtaste.data.columns import USUAL_COLUMNS, Columns
 from fedtaste.data.dataset import Dataset
+from fedtaste.data.formats.folder import is_picture
 from fedtaste.data.inspection import inspect_images
 from fedtaste.data.listing import Listing, Record
-from fedtaste.data.locating import ImageLocator, NotFound
+from fedtaste.data.locating import MAX_SEARCH_DEPTH, ImageLocator, NotFound, files_under
 from fedtaste.data.notices import Kind, Notice, notice_lines
 from fedtaste.data.recognition import read_listings
 from fedtaste.data.sample import ImageSource, Sample, Split
@@ -23,11 +24,16 @@ _HELD_OUT_ORDER = (None, "train", "validation", "test")
 
 
 def read_dataset(
-    path: Path, columns: Columns = USUAL_COLUMNS, *, decode_seconds: float = math.inf
+    path: Path,
+    columns: Columns = USUAL_COLUMNS,
+    *,
+    cache_dir: Path | None = None,
+    decode_seconds: float = math.inf,
 ) -> Dataset:
     """Read a file or folder in any supported format. Rows of one image become one sample.
 
-    Every image of the result is known to decode, unless `decode_seconds` runs out first.
+    Every image of the result is known to decode, unless `decode_seconds` runs out first. Which
+    images have been decoded before is kept in `cache_dir`, the user's cache folder by default.
     """
     path = Path(path).expanduser()
     try:
@@ -41,7 +47,7 @@ def read_dataset(
         for image in located[listing.path].values()
         if not isinstance(image, NotFound)
     )
-    inspection = inspect_images(path, list(images), decode_seconds)
+    inspection = inspect_images(path, list(images), cache_dir, decode_seconds)
 
     gathering = _Gathering(inspection.broken, has_images=bool(images))
     for listing in listings:
@@ -49,6 +55,10 @@ def read_dataset(
     samples, notices = gathering.finish()
     total = sum(len(each.records) + sum(n.kind.skips for n in each.notices) for each in listings)
     _refuse_if_mostly_unusable(path, samples, notices, total)
+    if path.is_dir() and listings[0].path != path:
+        # Someone may have taken a row out on purpose, so its image is reported but not used.
+        files = filter(is_picture, files_under(os.path.abspath(path), MAX_SEARCH_DEPTH))
+        notices += [Notice(Kind.UNLISTED_IMAGE, file) for file in files if file not in images]
     formats = list(dict.fromkeys(listing.format for listing in listings))
     return Dataset(path, samples, notices, formats, inspection.undecoded)
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fedtaste.data.columns import Columns
+from fedtaste.data.columns import Columns, NoSampleColumns
 from fedtaste.data.formats.delimited import CONDITION_NAMES_FILE, read_delimited
-from fedtaste.data.formats.folder import is_about_the_data, read_tree
+from fedtaste.data.formats.folder import is_about_the_data, is_picture, read_tree
 from fedtaste.data.formats.json_files import read_json
 from fedtaste.data.formats.lines import is_manifest, read_lines
 from fedtaste.data.formats.medmnist import read_medmnist
 from fedtaste.data.formats.parquet import read_parquet
 from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.listing import Listing
-from fedtaste.data.locating import MANIFEST_FOLDER, subfolders
+from fedtaste.data.locating import MANIFEST_FOLDER, files_under, subfolders
 from fedtaste.data.notices import Kind, Notice
 from fedtaste.data.text_files import split_in_name, split_named
 from fedtaste.errors import FedTasteError
@@ -40,7 +40,14 @@ def read_listings(path: Path, columns: Columns) -> list[Listing]:
     if not path.exists():
         raise FedTasteError(f"{path} does not exist. Check the path.")
     if path.is_dir():
-        return _read_manifests(path, columns) or read_tree(path, labelled=columns.label != "")
+        try:
+            listings = _read_manifests(path, columns)
+        except NoSampleColumns:
+            # Settings or notes beside a folder's images do not stop it from being a folder of images.
+            if any(columns) or not any(map(is_picture, files_under(str(path)))):
+                raise
+            listings = []
+        return listings or read_tree(path, labelled=columns.label != "")
     reader = _READERS.get(path.suffix.lower())
     if reader and path.is_file():
         return reader(path, columns)

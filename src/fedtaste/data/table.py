@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fedtaste.data.text_files import read_text
 from fedtaste.errors import FedTasteError
+from fedtaste.files import write_whole
 
 SEPARATORS = ",\t;|"
 MAX_ROWS_ABOVE_HEADER = 30
@@ -65,7 +66,7 @@ class Table:
 
 
 def read_table(path: Path, expected: Collection[str], free_text: Collection[str] = ()) -> Table:
-    """Read the table whose header holds some of the `expected` names.
+    """Read the table whose header holds some of the `expected` names, best first.
 
     The names tell the header from a title above it, and settle the separator. If none occurs, the
     first full row is the header. In a last column named in `free_text`, a separator that was typed
@@ -75,7 +76,7 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
     lines = [line + "\n" for line in text.split("\n")]
     has_guards = _GUARDED.search(text) is not None
     del text
-    separator, top, header = _find_header(path, lines, set(map(column_key, expected)))
+    separator, top, header = _find_header(path, lines, list(map(column_key, expected)))
     width = len(header)
     open_ended = column_key(header[-1]) in set(map(column_key, free_text))
     if width * len(lines) > MAX_CELLS:
@@ -119,7 +120,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     text = buffer.getvalue()
     try:
         # Excel needs the byte-order mark to show accents; plain files are better off without.
-        path.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig")
+        write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
     except OSError as error:
         raise FedTasteError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -133,7 +134,7 @@ def _unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _find_header(path: Path, lines: list[str], expected: set[str]) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, lines: list[str], expected: list[str]) -> tuple[str, int, list[str]]:
     """The separator, the header's row number and its cells."""
     candidates = []
     for preference, separator in enumerate(SEPARATORS):
@@ -146,18 +147,35 @@ def _find_header(path: Path, lines: list[str], expected: set[str]) -> tuple[str,
         usual = Counter(width for width in reversed(widths) if width).most_common(1)
         for index, cells in enumerate(head[: MAX_ROWS_ABOVE_HEADER + 1]):
             if widths[index]:
-                known = len(expected.intersection(column_key(cell[:200]) for cell in cells))
-                full = widths[index] >= usual[0][0]
-                # A title may hold a known word too, but it is short or stands apart.
-                fit = (full, widths[index + 1] > 0) if known else (full and usual[0][0] > 1, full)
-                rank = (known, fit, -index, len(cells), -preference)
-                candidates.append((rank, separator, index + 1, cells))
+                rank = (*_likeness(cells, index, widths, usual[0][0], expected), -index, len(cells))
+                candidates.append(((*rank, -preference), separator, index + 1, cells))
     if not candidates:
         raise FedTasteError(f"{path} is empty. Export it again.")
     _, separator, number, cells = max(candidates)
     while len(cells) > 1 and not cells[-1].strip():
         cells.pop()
     return separator, number, cells
+
+
+def _likeness(
+    cells: list[str], index: int, widths: list[int], usual: int, expected: list[str]
+) -> tuple[int, ...]:
+    """How much a row looks like the header, given each row's number of filled cells."""
+    keys = {column_key(cell[:200]) for cell in cells}
+    known = [position for position, key in enumerate(expected) if key in keys]
+    full = widths[index] >= usual
+    if not known:
+        return 0, full and usual > 1, full
+    # Titles and export details hold known words too ("Title: ..."), but they are short, or a gap
+    # sets them apart from a row with a better name. A known word among the data follows no gap.
+    after_gap = widths[index - 1] == 0
+    return (
+        len(keys.intersection(expected)),
+        full,
+        after_gap,
+        -known[0] * after_gap,
+        widths[index] > 1 or widths[index + 1] > 0,
+    )
 
 
 def _records(

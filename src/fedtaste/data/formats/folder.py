@@ -22,6 +22,10 @@ def is_about_the_data(name: str) -> bool:
     return name.startswith((".", "~$")) or bool(_ABOUT_THE_DATA.fullmatch(name.lower()))
 
 
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(_PICTURES)
+
+
 def read_tree(root: Path, labelled: bool) -> list[Listing]:
     """Every image and text below the folder."""
     images: list[str] = []
@@ -29,11 +33,11 @@ def read_tree(root: Path, labelled: bool) -> list[Listing]:
     listing = Listing(root, "a folder of files", "file", [])
     for file in files_under(str(root)):
         name = os.path.basename(file).lower()
-        if name.endswith(_PICTURES):
+        if is_picture(name):
             images.append(file)
         elif is_about_the_data(name):
             continue
-        elif name.endswith((".txt", ".caption")):
+        elif name.endswith((".txt", ".caption")) and os.path.isfile(file):
             texts.append(file)
         else:
             listing.notices.append(Notice(Kind.IGNORED_FILE, file))
@@ -49,27 +53,30 @@ def read_tree(root: Path, labelled: bool) -> list[Listing]:
         stem = stem.rpartition(".")[0] if stem.endswith(_PICTURES) else stem
         return (folder, stem), (folders[folder], stem)
 
-    captions = {key: file for file in texts for key in keys(file)}
-    beside_images = {keys(file)[0] for file in images} if texts else set()
-    used = set()
+    captions: dict[str, str] = {}
+    if texts:
+        by_key = {key: file for file in texts for key in keys(file)}
+        taken = {by_key.get(keys(file)[0]) for file in images}
+        for file in images:
+            beside, parallel = map(by_key.get, keys(file))
+            if caption := beside or (None if parallel in taken else parallel):
+                captions[file] = caption
     for file in images:
-        beside, parallel = (captions.get(key) for key in keys(file)) if texts else (None, None)
-        caption = beside or (
-            parallel if parallel and keys(parallel)[0] not in beside_images else ""
-        )
-        lines = _lines(caption, listing) if caption else []
-        used.add(caption)
-        found = tuple(line for _, line in lines) or ("",) * bool(texts)
+        lines = _lines(captions[file], listing) if file in captions else []
+        found = tuple(line for _, line in lines) or ("",) * bool(captions)
         listing.records.append(Record(file, file, found, *meaning[os.path.dirname(file)]))
 
     listings = [listing]
-    for file in texts:
-        if file not in used:
-            label, split = meaning[os.path.dirname(file)]
-            item = file if images else ""  # beside images, a file is one item's captions
-            lines = _lines(file, listing)
-            records = [Record(n, "", (line,), label, split, item) for n, line in lines]
-            listings.append(Listing(Path(file), listing.format, "line", records))
+    for file in sorted(set(texts) - set(captions.values())):
+        # Among images without captions, a text file is notes or a list of names.
+        lines = [] if images and not captions else _lines(file, listing)
+        if not lines or is_picture(lines[0][1]):
+            listing.notices.append(Notice(Kind.IGNORED_FILE, file))
+            continue
+        label, split = meaning[os.path.dirname(file)]
+        item = file if images else ""  # among captions, a file is one item
+        records = [Record(number, "", (line,), label, split, item) for number, line in lines]
+        listings.append(Listing(Path(file), listing.format, "line", records))
     return listings
 
 
@@ -91,9 +98,10 @@ def _labels_and_splits(
 ) -> dict[str, tuple[str, str]]:
     """A folder's label is its first name that is no split and does not just wrap all the others."""
     names = {key: [p for p in parts if not split_named(p)] for key, parts in folders.items()}
-    while len({parts[0] if len(parts) > 1 else key for key, parts in names.items()}) == 1 and all(
-        len(parts) > 1 for parts in names.values()
-    ):
+    # Files at the top, such as notes, have no say in what wraps the rest.
+    while (deep := [p for p in names.values() if p]) and min(map(len, deep)) > 1:
+        if len({parts[0] for parts in deep}) > 1:
+            break
         names = {key: parts[1:] for key, parts in names.items()}
     return {
         key: (next(iter(names[key]), "") * labelled, next(filter(split_named, parts), ""))
