@@ -9,6 +9,10 @@ from fedtaste.settings import Settings
 
 METHODS: dict[str, str] = {
     # name: "module.Class"
+    "fedsage-plus": "fedsage_plus.FedSagePlus",
+    "fedsage": "fedsage.FedSage",
+    "locsage": "locsage.LocSage",
+    "globsage": "fedsage.GlobSage",
 }
 
 

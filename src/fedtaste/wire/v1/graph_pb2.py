@@ -25,15 +25,25 @@ _sym_db = _symbol_database.Default()
 from fedtaste.wire.v1 import tensor_pb2 as fedtaste_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x65\x64taste/v1/graph.proto\x12\x0b\x66\x65\x64taste.v1\x1a\x18\x66\x65\x64taste/v1/tensor.proto\"b\n\x0bGraphParcel\x12*\n\x07profile\x18\x01 \x01(\x0b\x32\x19.fedtaste.v1.GraphProfile\x12\'\n\nclassifier\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"\x1f\n\x0cGraphProfile\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x66\x65\x64taste/v1/graph.proto\x12\x0b\x66\x65\x64taste.v1\x1a\x18\x66\x65\x64taste/v1/tensor.proto\"\x9e\x03\n\x0bGraphParcel\x12*\n\x07profile\x18\x01 \x01(\x0b\x32\x19.fedtaste.v1.GraphProfile\x12(\n\x06schema\x18\x02 \x01(\x0b\x32\x18.fedtaste.v1.GraphSchema\x12\'\n\nclassifier\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\x30\n\x13\x63lassifier_gradient\x18\x04 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\x30\n\rrelay_request\x18\x05 \x01(\x0b\x32\x19.fedtaste.v1.RelayRequest\x12\x32\n\x0erelay_response\x18\x06 \x01(\x0b\x32\x1a.fedtaste.v1.RelayResponse\x12&\n\tgenerator\x18\x07 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12(\n\x06losses\x18\x08 \x01(\x0b\x32\x18.fedtaste.v1.GraphLosses\x12&\n\x05tally\x18\t \x01(\x0b\x32\x17.fedtaste.v1.GraphTally\"x\n\x0cGraphProfile\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\x12\x16\n\x0etraining_nodes\x18\x03 \x01(\r\x12.\n\x11\x63olumn_statistics\x18\x04 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"w\n\x0bGraphSchema\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\x12\"\n\x05shift\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\"\n\x05scale\x18\x04 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"6\n\x0cRelayRequest\x12&\n\tgenerated\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"E\n\rRelayResponse\x12%\n\x08gradient\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\r\n\x05peers\x18\x02 \x01(\r\"[\n\x0bGraphLosses\x12\x17\n\nclassifier\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x16\n\tgenerator\x18\x02 \x01(\x02H\x01\x88\x01\x01\x42\r\n\x0b_classifierB\x0c\n\n_generator\",\n\nGraphTally\x12\x0f\n\x07\x63orrect\x18\x01 \x01(\r\x12\r\n\x05total\x18\x02 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fedtaste.v1.graph_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GRAPHPARCEL']._serialized_start=66
-  _globals['_GRAPHPARCEL']._serialized_end=164
-  _globals['_GRAPHPROFILE']._serialized_start=166
-  _globals['_GRAPHPROFILE']._serialized_end=197
+  _globals['_GRAPHPARCEL']._serialized_start=67
+  _globals['_GRAPHPARCEL']._serialized_end=481
+  _globals['_GRAPHPROFILE']._serialized_start=483
+  _globals['_GRAPHPROFILE']._serialized_end=603
+  _globals['_GRAPHSCHEMA']._serialized_start=605
+  _globals['_GRAPHSCHEMA']._serialized_end=724
+  _globals['_RELAYREQUEST']._serialized_start=726
+  _globals['_RELAYREQUEST']._serialized_end=780
+  _globals['_RELAYRESPONSE']._serialized_start=782
+  _globals['_RELAYRESPONSE']._serialized_end=851
+  _globals['_GRAPHLOSSES']._serialized_start=853
+  _globals['_GRAPHLOSSES']._serialized_end=944
+  _globals['_GRAPHTALLY']._serialized_start=946
+  _globals['_GRAPHTALLY']._serialized_end=990
 # @@protoc_insertion_point(module_scope)
