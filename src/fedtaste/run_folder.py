@@ -18,6 +18,10 @@ DATABASE = "run.sqlite"
 MODEL = "model.safetensors"
 REPORT = "report.html"
 SUMMARY = "summary.json"
+SETTINGS = "settings.json"
+ROUNDS = "rounds.jsonl"
+LEDGER = "ledger.csv"
+OUTPUTS = (MODEL, REPORT, SUMMARY, SETTINGS, ROUNDS, LEDGER)
 MB = 10**6
 
 Direction = Literal["up", "down"]
@@ -54,17 +58,25 @@ class Run:
     """What the method left for the report. Empty while the run is in progress."""
 
 
+def damaged(folder: Path, symptom: str) -> FedTasteError:
+    return FedTasteError(
+        f"{folder / DATABASE} is damaged: {symptom}. Restore it from a backup, or start again in "
+        "a new folder."
+    )
+
+
 @contextmanager
 def database_errors(folder: Path) -> Iterator[None]:
     """Word SQLite's failures for the operator."""
     try:
         yield
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = "It is damaged: restore it from a backup, or start again in a new folder."
-        else:
-            advice = "Finished rounds are safe. Check the disk's space and rights, then run it again."
-        raise FedTasteError(f"Cannot use {folder / DATABASE}: {error}. {advice}") from None
+        if not isinstance(error, sqlite3.OperationalError):
+            raise damaged(folder, str(error)) from None
+        raise FedTasteError(
+            f"Cannot use {folder / DATABASE}: {error}. Finished rounds are safe. Check the disk's "
+            "space and rights, then run the same command again."
+        ) from None
 
 
 @contextmanager

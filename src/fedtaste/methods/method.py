@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 State = dict[str, Any]
 """Values are numpy arrays, bytes or plain JSON. Replace a value; never change it in place. Only
-replaced values are written when a round is stored, so keep what rarely changes under its own key."""
+replaced values are written when a round is stored, so give what rarely changes its own key."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Round(Generic[P]):
         return [member for member in self.members if member.role in roles]
 
     def sample(self, members: Sequence[Member[P]], share: float, pool: str) -> list[Member[P]]:
-        """That share of ``members``, rounded but at least one, drawn independently for each pool."""
+        """That share of ``members``, rounded but at least one, drawn afresh for each pool."""
         count = max(1, math.floor(share * len(members) + 0.5))
         order = random_for(self.seed, "sample", self.number, pool).permutation(len(members))
         return [members[index] for index in sorted(order[:count])]
@@ -152,7 +152,7 @@ class Method(ABC, Generic[P]):
 
     @abstractmethod
     def open(self, round: Round[P]) -> Play[Outcome]:
-        """Fill the empty state. Here and below, a ``FedTasteError`` ends the run with its message."""
+        """Fill the empty state. In any round, a ``FedTasteError`` ends the run with its message."""
 
     @abstractmethod
     def train(self, round: Round[P]) -> Play[Outcome]:

@@ -12,11 +12,13 @@ from pydantic import ValidationError
 from fedtaste.errors import FedTasteError
 from fedtaste.settings.federation import (
     ColumnSettings,
+    DialSettings,
     NodeSettings,
     PatienceSettings,
     Role,
     RunSettings,
     ServerSettings,
+    ServiceSettings,
     SplitSettings,
 )
 from fedtaste.settings.graph import GraphSettings
@@ -25,6 +27,7 @@ from fedtaste.settings.retrieval import RetrievalSettings
 __all__ = [
     "ColumnSettings",
     "Configuration",
+    "DialSettings",
     "GraphSettings",
     "NodeSettings",
     "PatienceSettings",
@@ -32,6 +35,7 @@ __all__ = [
     "Role",
     "RunSettings",
     "ServerSettings",
+    "ServiceSettings",
     "Settings",
     "SplitSettings",
     "configure",
@@ -47,7 +51,14 @@ class Settings(GraphSettings, RetrievalSettings, RunSettings):
 
 
 class Configuration(
-    SplitSettings, ColumnSettings, NodeSettings, ServerSettings, PatienceSettings, Settings
+    SplitSettings,
+    ColumnSettings,
+    NodeSettings,
+    DialSettings,
+    ServiceSettings,
+    ServerSettings,
+    PatienceSettings,
+    Settings,
 ):
     """Every setting. Each command reads the ones that concern it, so one file can serve all."""
 

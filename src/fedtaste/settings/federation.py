@@ -37,7 +37,10 @@ class PatienceSettings(Group):
         30, ge=0, description="Seconds that a disconnected node has to come back."
     )
     quorum: float = Field(
-        0.5, gt=0, le=1, description="Share of the asked nodes that must answer for a round to count."
+        0.5,
+        gt=0,
+        le=1,
+        description="Share of the asked nodes that must answer for a round to count.",
     )
 
 
@@ -48,9 +51,33 @@ class ServerSettings(Group):
     metrics_listen: str | None = Field(None, description="HOST:PORT for Prometheus.")
     health_listen: str | None = Field(None, description="HOST:PORT for plaintext gRPC health.")
     certificate: Path | None = Field(
-        None, description="Your own PEM certificate chain, instead of the run's private authority."
+        None, description="Your own PEM certificate chain, for invitations made with --trust."
     )
     private_key: Path | None = Field(None, description="The PEM key of --certificate.")
+    local_join: bool = Field(
+        True, description="Let your own user on this machine join without an invitation."
+    )
+    linger_s: float = Field(
+        0, ge=0, description="Seconds to go on serving metrics and the model after the run."
+    )
+
+
+class ServiceSettings(Group):
+    """Either service"""
+
+    heartbeat_s: float = Field(
+        15, ge=0.5, le=3600, description="Seconds of quiet after which a connection is probed."
+    )
+    log_format: Literal["text", "json"] = Field("text", description="How events are logged.")
+
+
+class DialSettings(Group):
+    """A node's connection"""
+
+    connect_s: float = Field(15, gt=0, description="Seconds to try for the first connection.")
+    reconnect_s: float = Field(
+        86_400, gt=0, description="Seconds to try again after losing the aggregator."
+    )
 
 
 class NodeSettings(Group):

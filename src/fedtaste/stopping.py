@@ -1,0 +1,38 @@
+"""Running a service until it is done or told to stop."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any
+
+from fedtaste.events import log
+
+
+def run_until_stopped(service: Coroutine[Any, Any, object]) -> None:
+    """SIGTERM and Ctrl-C cancel the service, let it tidy up, and exit with 128 + the signal.
+
+    Exit code 0 is kept for a complete run, so that a supervisor restarts an incomplete one.
+    """
+
+    async def supervise() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(service)
+        caught: list[int] = []
+
+        def stop(number: int, _frame: object) -> None:
+            if not caught:
+                caught.append(number)
+                loop.call_soon_threadsafe(task.cancel)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        try:
+            await task
+        except asyncio.CancelledError:
+            log("stopped", hint="the same command carries on from the last finished round")
+            sys.stdout.flush()
+            # A thread may be in the middle of a long task whose result nobody wants any more.
+            os._exit(128 + caught[0])
+
+    asyncio.run(supervise())
