@@ -1,0 +1,1 @@
+"""The maths of the structure channel: cells, groups, affinities, blueprint and calibration."""
