@@ -31,5 +31,11 @@ lint: install $(PROTOC)/installed
 	$(BIN)/lint-imports
 	$(PROTOC)/bin/python scripts/generate_protos.py --check
 
+faults: install
+	FAULTS=200 $(BIN)/pytest tests/services/test_durability.py -k seeded_faults
+
+soak: install
+	$(BIN)/python benchmarks/soak.py
+
 protos: $(PROTOC)/installed
 	$(PROTOC)/bin/python scripts/generate_protos.py

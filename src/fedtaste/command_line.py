@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from fedtaste.errors import FedTasteError
+from fedtaste.errors import FedTasteError, error_line
 from fedtaste.settings import PREFIX, Configuration, load_configuration
 from fedtaste.settings.group import Group
 
@@ -76,8 +76,5 @@ def run(app: typer.Typer) -> None:
     """Run a command. The user's mistakes and the system's refusals get one line and exit code 1."""
     try:
         app()
-    except FedTasteError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        sys.exit(f"Error: {error.strerror or error}{where}")
+    except (FedTasteError, OSError) as error:
+        sys.exit(error_line(error))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Coroutine
 from typing import Any
 
+from fedtaste.errors import FedTasteError, error_line
 from fedtaste.events import log
 
 
@@ -16,7 +17,7 @@ def run_until_stopped(service: Coroutine[Any, Any, object]) -> None:
     Exit code 0 is kept for a complete run, so that a supervisor restarts an incomplete one.
     """
 
-    async def supervise() -> None:
+    async def supervise() -> object:
         loop, task = asyncio.get_running_loop(), asyncio.ensure_future(service)
         caught: list[int] = []
 
@@ -28,11 +29,14 @@ def run_until_stopped(service: Coroutine[Any, Any, object]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
         try:
-            await task
+            return await task
         except asyncio.CancelledError:
             log("stopped", hint="the same command carries on from the last finished round")
-            sys.stdout.flush()
-            # A thread may be in the middle of a long task whose result nobody wants any more.
-            os._exit(128 + caught[0])
+            code = 128 + caught[0]
+        except (FedTasteError, OSError) as error:
+            print(error_line(error), file=sys.stderr, flush=True)
+            code = 1
+        # A thread may be in the middle of a long task whose result nobody wants any more.
+        os._exit(code)
 
     asyncio.run(supervise())

@@ -1,10 +1,11 @@
 """The node's half of a job: what the connection needs from it, and what it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from fedtaste.data.sample import Sample
 from fedtaste.methods.method import P
 from fedtaste.settings import NodeSettings, Role, Settings
 
@@ -25,6 +26,8 @@ class NodeContext:
     out: Path
     """This node's folder, for its results and its state. It may not exist yet."""
     progress: Progress = lambda done, total: None
+    public: Sequence[Sample] = ()
+    """Pairs that every node has, for the methods that need some."""
 
 
 class Worker(Protocol[P]):

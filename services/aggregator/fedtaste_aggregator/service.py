@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from typing import get_args
+from typing import Any, get_args
 
 import grpc
 from grpc import StatusCode
@@ -53,7 +53,9 @@ class Service:
 
     def handler(self) -> grpc.GenericRpcHandler:
         # No serializers: the links frame and count the bytes themselves.
-        join = grpc.stream_stream_rpc_method_handler(self._join)
+        join: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_stream_rpc_method_handler(
+            self._join
+        )
         return grpc.method_handlers_generic_handler(SERVICE, {METHOD: join})
 
     async def _join(self, _frames: object, context: Context) -> None:
@@ -103,7 +105,10 @@ class Service:
 
     async def _hold(self, link: Link) -> Ending:
         self._coordinator.attach(link)
-        pumps = [asyncio.create_task(self._read(link)), asyncio.create_task(link.write())]
+        pumps: list[asyncio.Future[Any]] = [
+            asyncio.create_task(self._read(link)),
+            asyncio.create_task(link.write()),
+        ]
         try:
             await asyncio.wait([link.ended, *pumps], return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -120,9 +120,8 @@ class Store:
         return Checkpoint(self.facts.get("round", 0), state, members, absent)
 
     def model(self) -> bytes:
-        data: bytes
         (data,) = self._database.execute("SELECT data FROM blobs WHERE key = 'model'").fetchone()
-        return data
+        return bytes(data)
 
     def commit(self, commit: Commit, traffic: Traffic, **facts: Any) -> dict[str, Any]:
         """Store a finished round with its traffic, and return its record."""

@@ -46,6 +46,10 @@ def join(
         Path | None,
         typer.Option(metavar="DIR", help="Where the model goes.  [default: under runs/nodes]"),
     ] = None,
+    public_data: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="For creamfl: the pairs that all nodes have."),
+    ] = None,
 ) -> None:
     """Train with the others until the run is complete, then store the model."""
     from fedtaste.events import show_events
@@ -53,7 +57,7 @@ def join(
     from fedtaste_node import joining
 
     show_events(settings.log_format)
-    run_until_stopped(joining.join(settings, data, role, invite, name, out))
+    run_until_stopped(joining.join(settings, data, role, invite, name, out, public_data))
 
 
 def main() -> None:

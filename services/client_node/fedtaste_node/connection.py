@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -66,7 +67,7 @@ async def take_part(node: Node, find_invitation: Callable[[], Invitation]) -> No
 
 
 def _unreachable(address: str, problem: str) -> str:
-    if "CERTIFICATE_VERIFY_FAILED" in problem or "verification" in problem.lower():
+    if re.search("certificate|verification", problem, re.IGNORECASE):
         return (
             f"The server at {address} is not the aggregator that this invitation is for: its "
             "certificate does not match. Ask for a new invitation."

@@ -27,6 +27,7 @@ async def join(
     invite: Path | None = None,
     name: str | None = None,
     out: Path | None = None,
+    public_path: Path | None = None,
 ) -> Path:
     """Take part in a run to its end, and return the model's path."""
     if invite:
@@ -34,6 +35,13 @@ async def join(
     job, data, description = await asyncio.to_thread(read_data, data_path, settings)
     for line in description:
         log("data", note=line)
+    public = []
+    if public_path:
+        public_job, public, _ = await asyncio.to_thread(read_data, public_path, settings)
+        if public_job != "retrieval":
+            raise FedTasteError(
+                f"--public-data must hold images with texts, but {public_path} is a graph."
+            )
     invitation = read_invitation(invite) if invite else await _await_local(settings.connect_s)
     for flag, given, invited in (("role", role, invitation.role), ("name", name, invitation.name)):
         if given and invited and given != invited:
@@ -56,7 +64,7 @@ async def join(
 
     executor = ThreadPoolExecutor(1, "worker")
     create = partial(create_worker, job, data)
-    node = Node(name, role, job, create, settings, out, executor, _Reporter())
+    node = Node(name, role, job, create, settings, out, executor, _Reporter(), public)
     if not node.has_finished(invitation.token):
         await take_part(node, current)
     log("complete", model=str(out / run_folder.MODEL))

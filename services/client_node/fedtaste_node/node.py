@@ -4,13 +4,14 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fedtaste import run_folder
+from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.events import log
 from fedtaste.files import write_whole
@@ -37,6 +38,7 @@ class Node:
     out: Path
     executor: Executor
     progress: Progress = lambda done, total: None
+    public: Sequence[Sample] = ()
 
     def __post_init__(self) -> None:
         self._welcome: Welcome | None = None
@@ -94,7 +96,14 @@ class Node:
         settings = self._accept_settings(welcome.settings)
         self._refuse_other_model(welcome.run_id)
         context = NodeContext(
-            self.name, self.role, welcome.run_id, settings, self.own, self.out, self.progress
+            self.name,
+            self.role,
+            welcome.run_id,
+            settings,
+            self.own,
+            self.out,
+            self.progress,
+            self.public,
         )
         self._worker = self.create_worker(context)
         profile = wrap(self.job, self._worker.describe())

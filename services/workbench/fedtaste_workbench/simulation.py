@@ -3,13 +3,15 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.methods import METHODS, create_method, method_class
 from fedtaste.settings import Configuration, configure
@@ -80,9 +82,10 @@ def simulate_source(
     here = {"min_nodes": len(parts), "listen": "127.0.0.1:0", "local_join": False}
     settings = settings.model_copy(update={**patient, **here})
     out = out or _new_folder(settings.method)
-    federation = Federation(source.job, parts, federation.identity)
+    federation = replace(federation, parts=parts)
+    public = federation.public_pairs(getattr(method.settings, "public_pairs", 0), settings.seed)
     with _workers(len(parts) - 1) as executor:
-        simulation = _Simulation(federation, settings, out, display, executor, started)
+        simulation = _Simulation(federation, public, settings, out, display, executor, started)
         return {**simulation.run(), "folder": str(out)}
 
 
@@ -90,6 +93,7 @@ class _Simulation:
     def __init__(
         self,
         federation: Federation,
+        public: Sequence[Sample],
         settings: Configuration,
         out: Path,
         display: Display,
@@ -97,6 +101,7 @@ class _Simulation:
         started: float,
     ) -> None:
         self._federation = federation
+        self._public = public
         self._settings = settings
         self._out = out
         self._display = display
@@ -155,7 +160,17 @@ class _Simulation:
             encoding(*map(sum, zip(*list(self._encoded.values()), strict=True)))
 
         create, out = partial(create_worker, job, part), self._out / "nodes" / name
-        return Node(name, role_of(name), job, create, self._settings, out, self._executor, progress)
+        return Node(
+            name,
+            role_of(name),
+            job,
+            create,
+            self._settings,
+            out,
+            self._executor,
+            progress,
+            self._public,
+        )
 
     def _on_round(self, record: dict[str, Any]) -> None:
         if self._rounds_bar is None:

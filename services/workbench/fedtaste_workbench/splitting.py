@@ -13,6 +13,7 @@ from fedtaste.data import partition as dealing
 from fedtaste.data.sample import MODALITIES, Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.methods.method import Job
+from fedtaste.seeds import random_for
 from fedtaste.settings import Configuration, Role, SplitSettings
 from fedtaste_node.roles import read_data
 from fedtaste_workbench.display import Display
@@ -44,6 +45,14 @@ class Federation:
     """Each node's data by its name: teacher-00, image-00, text-00, owner-00, ... and test."""
     identity: dict[str, Any]
     """What a resumed simulation must share with the first attempt."""
+    train: Sequence[Sample] = ()
+    """The training samples before they were dealt out."""
+
+    def public_pairs(self, count: int, seed: int) -> list[Sample]:
+        """A stand-in for a public data set: some training pairs, which every node is then given."""
+        pairs = [sample for sample in self.train if sample.image is not None and sample.texts]
+        chosen = random_for(seed, "public").permutation(len(pairs))[: min(count, len(pairs) // 5)]
+        return [pairs[index] for index in sorted(chosen)]
 
 
 def role_of(part: str) -> Role:
@@ -75,7 +84,8 @@ def read_source(
         from fedtaste.data.demo import demo_samples
 
         display.say(["No --data: using scikit-learn's handwritten digits, captioned by label."])
-    job, found = read(data) if data else ("retrieval", demo_samples())
+    job: Job = "retrieval"
+    job, found = read(data) if data else (job, demo_samples())
     return Source(job, found, pool(image_data), pool(text_data))
 
 
@@ -108,7 +118,7 @@ def split_source(
             text_pool=source.text_pool,
         )
     parts[TEST] = validation + test
-    return Federation("retrieval", parts, _identity(settings, parts))
+    return Federation("retrieval", parts, _identity(settings, parts), train)
 
 
 def write_parts(federation: Federation, folder: Path) -> None:

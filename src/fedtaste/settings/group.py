@@ -1,6 +1,7 @@
 """The base of every group of settings."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 
 
 class Group(BaseModel):
@@ -16,3 +17,13 @@ class Group(BaseModel):
         str_strip_whitespace=True,
         defer_build=True,  # `--help` needs the fields but no validator
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise PydanticCustomError("not_a_switch", "it is not a switch")
+        return value

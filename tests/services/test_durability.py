@@ -1,0 +1,147 @@
+"""Stopping, crashing and resuming."""
+
+import os
+import random
+import resource
+import signal
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from processes import finished_rounds, wait_until
+from proxy import Proxy
+from toy_federation import undisturbed_model
+
+
+@pytest.mark.timeout(3600)
+def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
+    """`make faults` runs this with 200 faults."""
+    count, seed = int(os.environ.get("FAULTS", 10)), int(os.environ.get("FAULT_SEED", 0))
+    chance, names, rounds = random.Random(seed), "abc", 25 * count
+    kinds = ["kill aggregator", "kill node", "pause aggregator", "pause node", "cut"]
+    faults = (kinds * count)[:count]
+    chance.shuffle(faults)
+    with Proxy(federation.port) as proxy:
+
+        def start(name):
+            if name == "aggregator":
+                return federation.serve("--grace-s", 120, nodes=3, rounds=rounds, wait=False)
+            return federation.join(name, "--connect-s", 120, address=proxy.address, task_s=0.01)
+
+        processes = {name: start(name) for name in ["aggregator", *names]}
+        history = []
+        for fault in faults:
+            # Most faults strike a running federation, and some one that is still recovering.
+            if chance.random() < 0.7:
+                federation.await_round(len(finished_rounds(federation.run)))
+            time.sleep(chance.uniform(0, 0.05))
+            name = "aggregator" if "aggregator" in fault else chance.choice(names)
+            assert processes[name].poll() is None, processes[name].output
+            history.append(finished_rounds(federation.run)[-1:])
+            if fault == "cut":
+                proxy.cut()
+            elif "pause" in fault:
+                processes[name].send_signal(signal.SIGSTOP)
+                time.sleep(chance.uniform(0, 0.5))
+                processes[name].send_signal(signal.SIGCONT)
+            else:
+                processes[name].kill()
+                processes[name].wait()
+                processes[name] = start(name)
+        for process in processes.values():
+            process.succeeds(1800)
+
+    for holder in ["run", *names]:
+        assert np.array_equal(federation.model(holder), undisturbed_model(names, rounds))
+    lines = finished_rounds(federation.run)
+    assert [line["round"] for line in lines] == list(range(rounds + 1))
+    assert all(line in lines for seen in history for line in seen)
+    moved, uploads = Counter(), Counter()
+    for entry in federation.record.ledger:
+        moved[entry.round, entry.direction] += entry.bytes
+        if (entry.direction, entry.kind) == ("up", "image_prompts"):
+            uploads[entry.round, entry.node] += entry.bytes
+    assert uploads == {(number, name): 4009 for number in range(1, rounds + 1) for name in names}
+    for line in lines:
+        assert line["bytes"] == {way: moved[line["round"], way] for way in ("up", "down")}
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_either_service_cleanly_and_the_run_resumes(federation, number):
+    server, node = federation.serve(rounds=20), federation.join("a", task_s=0.1)
+    federation.await_round(2)
+    for process in (server, node):
+        process.send_signal(number)
+        assert process.wait(20) == 128 + number
+        assert "Traceback" not in process.output
+    for process in (federation.serve(rounds=20), federation.join("a")):
+        process.succeeds()
+    assert np.array_equal(federation.model(), undisturbed_model("a", 20))
+
+
+def test_a_folder_has_one_aggregator_and_one_set_of_settings(federation):
+    server = federation.serve()
+    second = ("fedtaste-aggregator", "serve", "--state", federation.run, "--listen", "127.0.0.1:0")
+    assert "Another aggregator is using" in federation.shell.start(*second).fails()
+    federation.join("a").succeeds()
+    server.succeeds()
+    summary = (federation.run / "summary.json").read_text()
+    assert "with seed 0, not 1" in federation.shell.start(*second, "--seed", 1).fails()
+    (federation.run / "model.safetensors").unlink()
+    federation.serve(wait=False).succeeds(20)
+    assert (federation.run / "summary.json").read_text() == summary
+    assert np.array_equal(federation.model(), undisturbed_model("a", 3))
+
+
+def test_a_disk_that_takes_no_more_spoils_nothing(federation):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    server, node = federation.serve(rounds=40, preexec_fn=small_disk), federation.join("a")
+    assert "Finished rounds are safe" in server.fails()
+    assert 1 < len(finished_rounds(federation.run)) < 40
+    federation.serve(rounds=40).succeeds()
+    node.succeeds()
+    assert np.array_equal(federation.model(), undisturbed_model("a", 40))
+
+
+def test_damage_is_reported_and_left_as_it_is(federation):
+    server = federation.serve(rounds=1000)
+    federation.join("a", task_s=0.01)
+    federation.await_round(2)
+    server.terminate()
+    server.wait()
+    database = federation.run / "run.sqlite"
+    whole = database.read_bytes()
+    vector = undisturbed_model("a", len(finished_rounds(federation.run)) - 1).tobytes()
+    flipped = whole.replace(vector[-100:], bytes(100))
+    assert flipped != whole
+    for damaged in (flipped, whole[: len(whole) // 2], b"x" * len(whole), b""):
+        database.write_bytes(damaged)
+        lines = finished_rounds(federation.run)
+        assert "is damaged" in federation.serve(rounds=1000, wait=False).fails()
+        assert finished_rounds(federation.run) == lines
+        assert database.stat().st_size == len(damaged)
+    database.write_bytes(whole)
+    federation.serve(rounds=1000)
+    wait_until(lambda: len(finished_rounds(federation.run)) > len(lines))
+
+
+def test_files_of_other_runs_are_not_overwritten(federation):
+    for folder in (federation.run, federation.shell.folder / "a"):
+        folder.mkdir()
+        (folder / "model.safetensors").write_text("precious")
+    assert "would overwrite" in federation.serve(wait=False).fails()
+    (federation.run / "model.safetensors").unlink()
+    federation.serve()
+    assert "holds the model of another run" in federation.join("a").fails()
+
+
+def test_a_node_will_not_rejoin_with_a_different_privacy_floor(federation):
+    federation.serve(nodes=2)
+    first = federation.join("a")
+    first.await_output("ready")
+    first.kill()
+    assert "could expose single samples" in federation.join("a", "--min-group", 6).fails()
