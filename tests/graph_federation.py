@@ -59,13 +59,13 @@ class Federation:
         self.method.admit(member, [m for m in self.members.values() if m.name != name])
         self.members[name] = member
 
-    def play(self, number):
-        settings = self.method.settings
-        stage = {0: self.method.open, settings.rounds + 1: self.method.close}
+    def round(self, number):
         members = [self.members[name] for name in sorted(self.members)]
-        play = stage.get(number, self.method.train)(
-            Round(number, settings.seed, members, self.state)
-        )
+        return Round(number, self.method.settings.seed, members, self.state)
+
+    def play(self, number):
+        stage = {0: self.method.open, self.method.settings.rounds + 1: self.method.close}
+        play = stage.get(number, self.method.train)(self.round(number))
         replies = None
         try:
             while True:

@@ -50,7 +50,7 @@ class Graph:
         A node's split follows from its id, so sites that hold the same node agree on it.
         """
         open_ = np.flatnonzero(self.splits == UNKNOWN)
-        draws = [derive_seed(seed, "split", self.ids[node]) / 2**63 for node in open_]
+        draws = [derive_seed(seed, "split", self.ids[node]) / 2**63 for node in open_.tolist()]
         splits = self.splits.copy()
         splits[open_] = np.digitize(draws, SPLIT_BOUNDS)
         return replace(self, splits=splits)
@@ -76,7 +76,7 @@ class Graph:
         )
         return replace(
             self,
-            ids=[self.ids[node] for node in nodes],
+            ids=[self.ids[node] for node in nodes.tolist()],
             features=self.features[nodes],
             labels=self.labels[nodes],
             splits=self.splits[nodes],

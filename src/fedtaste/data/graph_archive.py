@@ -34,7 +34,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def write_graph(graph: Graph, folder: Path) -> None:
-    """Write ``folder/graph.npz``. Columns of ``adj`` past the last node are nodes held elsewhere."""
+    """Write ``folder/graph.npz``. Columns of ``adj`` past the last node are held elsewhere."""
     arrays: dict[str, Any] = {
         "fedtaste_format": FORMAT_VERSION,
         "labels": graph.labels,

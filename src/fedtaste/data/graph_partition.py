@@ -39,18 +39,22 @@ def partition_graph(
 
 
 def _deal_communities(links: csr_array, owners: int, seed: int) -> Indices:
-    """Deal Louvain communities, largest first, each to the owner that has the fewest nodes."""
-    fair_share = links.shape[0] // owners
-    pieces = []
-    for community in nx.community.louvain_communities(
+    """Deal Louvain communities, largest first, each to the owner that has the fewest nodes.
+
+    What would take that owner past its fair share is cut off and dealt to the next.
+    """
+    communities = nx.community.louvain_communities(
         nx.from_scipy_sparse_array(links), seed=derive_seed(seed, "louvain")
-    ):
-        nodes = np.array(sorted(community))
-        if len(nodes) > fair_share:  # in breadth-first order, so that the pieces hang together
-            nodes = nodes[reverse_cuthill_mckee(links[nodes][:, nodes], symmetric_mode=True)]
-        pieces += np.array_split(nodes, -(-len(nodes) // fair_share))
+    )
+    fair_share = links.shape[0] // owners
     owner_of, sizes = np.zeros(links.shape[0], np.int64), np.zeros(owners, np.int64)
-    for piece in sorted(pieces, key=lambda piece: (-len(piece), piece[0])):
-        owner_of[piece] = smallest = sizes.argmin()
-        sizes[smallest] += len(piece)
+    for community in sorted(communities, key=lambda nodes: (-len(nodes), min(nodes))):
+        nodes = np.array(sorted(community))
+        if len(nodes) > fair_share - sizes.min():  # breadth first, so that the pieces hang together
+            nodes = nodes[reverse_cuthill_mckee(links[nodes][:, nodes], symmetric_mode=True)]
+        while len(nodes):
+            smallest = sizes.argmin()
+            piece, nodes = np.split(nodes, [max(1, fair_share - sizes[smallest])])
+            owner_of[piece] = smallest
+            sizes[smallest] += len(piece)
     return owner_of

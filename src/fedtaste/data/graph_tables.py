@@ -105,7 +105,7 @@ def _features(
         if values is None:
             unused.append(name or "(no name)")
         else:
-            gaps += np.count_nonzero(np.isnan(values))
+            gaps += int(np.isnan(values).sum())
             names.append(column_name(name))
             columns.append(csr_array(np.nan_to_num(values[None]), dtype=np.float32))
     if not names:

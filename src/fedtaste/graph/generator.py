@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fedtaste.data.graph import UNKNOWN, Graph
+from fedtaste.data.graph import UNKNOWN, Graph, Indices
 from fedtaste.graph import neighgen
 from fedtaste.graph.groups import Groups
 from fedtaste.graph.impairment import MAX_NEIGHBOURS, Impaired, choose_hidden_share, impair
@@ -22,9 +22,7 @@ from fedtaste.seeds import random_for
 from fedtaste.settings import Settings
 
 RATE = 0.03
-PROTOTYPE_RATE = 0.03
 DECAY = 1e-3
-LABEL = 1.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Request:
     seed: int
 
     def generate(self, weights: Parts) -> Tensor:
-        """[points, columns]: each group's mean generated neighbour. The noise is the same each time."""
+        """[points, columns]: each group's mean generated neighbour, under the request's noise."""
         embeddings = graph_sage(weights, self.view).index_select(0, self.places)
         codes = neighgen.neighbour_codes(weights, embeddings, random_for(self.seed))
         return (self.mean @ codes) @ neighgen.prototypes(weights)
@@ -47,7 +45,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Generator:
-    """Every method is a function of its arguments, so a round that is played again comes out equal."""
+    """Each method depends on its arguments alone, so a replayed round comes out the same."""
 
     graph: Graph
     groups: Groups
@@ -94,7 +92,7 @@ class Generator:
     def train(
         self, state: Adam, round: int, request: Request, relayed: Floats, peers: int
     ) -> tuple[Adam, float]:
-        """A round of training, and its last loss. ``relayed`` is the sum of the peers' gradients."""
+        """A round of training, and its last loss. ``relayed`` sums the peers' gradients."""
         settings = self.settings
         random = random_for(settings.seed, "impair", round, self.owner)
         share = settings.hidden_share or choose_hidden_share(self.graph)
@@ -113,7 +111,8 @@ class Generator:
             state = state.step(gradient, RATE, DECAY)
         return state, loss
 
-    def _slot_targets(self, hidden):
+    def _slot_targets(self, hidden: Indices) -> csr_array:
+        """[hidden.size, columns]: the mean of each hidden neighbour's group; zero for padding."""
         slots = np.flatnonzero(hidden != UNKNOWN)
         chosen = (slots, self.groups.group_of[hidden.ravel()[slots]])
         shape = (hidden.size, self.means.shape[0])
@@ -136,9 +135,7 @@ class Generator:
             loss = loss + neighgen.reconstruction_loss(codes, prototypes, targets, hidden[bereft])
         labels = torch.as_tensor(self.graph.training_labels()[impaired.nodes])
         if (labels != UNKNOWN).any():
-            loss = loss + LABEL * cross_entropy(
-                embeddings @ weights["code"], labels, ignore_index=UNKNOWN
-            )
+            loss = loss + cross_entropy(embeddings @ weights["code"], labels, ignore_index=UNKNOWN)
         return loss
 
     def mended(self, weights: Floats) -> View:

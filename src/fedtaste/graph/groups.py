@@ -1,7 +1,7 @@
 """The fixed groups of nodes behind every feature vector that leaves an owner.
 
-Groups are formed once, before any task arrives, and do not overlap. So no difference of two released
-means isolates a node.
+Groups are formed once, before any task arrives, and do not overlap. So no difference of two
+released means isolates a node.
 """
 
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def form_groups(graph: Graph, min_group: int) -> Groups | None:
 
 
 def column_statistics(features: csr_array, groups: Groups) -> Floats:
-    """[3, columns]: the share of non-zero values, the mean and the deviation of the grouped rows."""
+    """[3, columns]: the share of non-zero values, mean and deviation of the grouped rows."""
     rows = features[groups.mean.indices].astype(np.float64)
     count = rows.shape[0]
     mean = rows.sum(axis=0) / count

@@ -15,8 +15,8 @@ from fedtaste.graph.sparse import row_means
 from fedtaste.graph.weights import Floats
 
 LEAF_WEIGHT = 0.25
-COPIED, GENERATED = 1.0, 0.5
-SHARED_WEIGHT = 1.0
+"""Of all of a node's leaves together, beside 1 for a real neighbour: they know no more than it."""
+GENERATED_WEIGHT = 0.5
 
 
 def missing_links(graph: Graph, predicted_degrees: Floats) -> csr_array:
@@ -28,11 +28,14 @@ def missing_links(graph: Graph, predicted_degrees: Floats) -> csr_array:
     leaves = csr_array(
         (LEAF_WEIGHT / counts[stems], (stems, np.arange(len(stems)))), (len(graph), len(stems))
     )
-    return csr_array(hstack([SHARED_WEIGHT * graph.dangling[:, shared], leaves]), dtype=np.float32)
+    return csr_array(hstack([graph.dangling[:, shared], leaves]), dtype=np.float32)
 
 
 def mend(graph: Graph, added: csr_array, codes: Floats, prototypes: Floats) -> View:
     """The subgraph with the generated nodes after the real ones.
+
+    A generated node's features are the mean of its real neighbours' plus a part of fGen's output,
+    which alone would tell its class and nothing finer.
 
     Args:
         added: [nodes, generated nodes], from ``missing_links``.
@@ -41,7 +44,7 @@ def mend(graph: Graph, added: csr_array, codes: Floats, prototypes: Floats) -> V
     """
     back = csr_array(added.T > 0, dtype=np.float32)
     blend = block_array(
-        [[eye_array(len(graph)), None], [COPIED * row_means(back), csr_array(GENERATED * codes)]]
+        [[eye_array(len(graph)), None], [row_means(back), csr_array(GENERATED_WEIGHT * codes)]]
     )
     links = block_array([[graph.links, added], [back, None]], format="csr")
     return View.of(vstack([graph.features, csr_array(prototypes)], format="csr"), links, blend)

@@ -1,7 +1,7 @@
 """NeighGen, the missing-neighbour generator of FedSage+ (Zhang et al. 2021), and its losses.
 
 A generated feature vector is a mixture of learned prototypes, one for each class. The mixing
-weights are its *code*. Losses and mending work on codes, so the vectors are formed only to be relayed.
+weights are its *code*. Losses and mending work on codes, so only the relay forms the vectors.
 """
 
 import numpy as np

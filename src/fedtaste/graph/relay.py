@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 POINTS = 16
 """The most generated features in one owner's request."""
 MAX_PEERS = 16
-"""The most peers that answer one request, so that traffic grows with the owners, not their square."""
-MAX_COORDINATE = 500
+"""The most peers that answer one request, so that traffic grows linearly with the owners."""
+MAX_COORDINATE = 100
 BLOCK = 4096
 
 

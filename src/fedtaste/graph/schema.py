@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedtaste.errors import Rejected
 from fedtaste.graph.weights import Floats
@@ -80,18 +81,25 @@ def agree_on_schema(profiles: Sequence[GraphProfile]) -> Schema:
     columns = sorted({name for profile in profiles for name in profile.columns})
     classes = sorted({name for profile in profiles for name in profile.classes})
     measured = [profile for profile in profiles if profile.HasField("column_statistics")]
-    table = np.ma.masked_all((3, len(measured), len(columns)))
+    table = np.full((3, len(measured), len(columns)), np.nan)
     for owner, profile in enumerate(measured):
         table[:, owner, positions(profile.columns, columns)] = read_statistics(profile)
-    share, mean, deviation = table  # each [owners, columns], masked where an owner lacks the column
-    dense = np.ma.median(share, axis=0).filled(0) > 0.5
-    shift = np.where(dense, np.ma.median(mean, axis=0).filled(0), 0)
-    filled = np.ma.where(dense, 1, share)
-    spread = np.ma.masked_equal((deviation**2 + (mean - shift) ** 2) / filled, 0)
-    scale = np.sqrt(np.ma.median(spread, axis=0).filled(1))
-    row_length = np.sqrt(max(np.median(filled.sum(axis=1).filled(0)), 1))
+    share, mean, deviation = table  # each [owners, columns], NaN where an owner lacks the column
+    dense = _median(share, 0) > 0.5
+    shift = np.where(dense, _median(mean, 0), 0)
+    filled = np.where(dense & np.isfinite(share), 1, share)
+    spread = (deviation**2 + (mean - shift) ** 2) / np.maximum(filled, 1e-12)
+    scale = np.sqrt(_median(np.where(spread > 0, spread, np.nan), 1))
+    row_length = np.sqrt(max(np.median(np.nansum(filled, axis=1)), 1))
     scale = np.clip(scale * row_length, 2 * MIN_SCALE, MAX_VALUE * 1e3)
     return Schema(columns, classes, shift.astype(np.float32), scale.astype(np.float32))
+
+
+def _median(table: NDArray[np.float64], default: float) -> NDArray[np.float64]:
+    """Each column's lower median, which one of two owners cannot raise. NaN counts as no value."""
+    counts = np.isfinite(table).sum(axis=0)
+    middle = np.sort(table, axis=0)[(counts - 1) // 2, np.arange(len(counts))]
+    return np.where(counts > 0, middle, default)
 
 
 def positions(names: Sequence[str], among: Sequence[str]) -> list[int]:

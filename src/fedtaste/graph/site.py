@@ -71,7 +71,7 @@ class Site:
         return GraphParcel(relay_response=RelayResponse(gradient=tensors.encode(gradient, BITS)))
 
     def train(self, round: int, task: GraphParcel) -> GraphParcel:
-        """Train NeighGen if the task brings the relay's response, then take the classifier's gradient."""
+        """Train NeighGen if the task has the relay's response; take the classifier's gradient."""
         weights, reply = self.classifier.decode(task.classifier), GraphParcel()
         if self.generator is not None and task.HasField("relay_response"):
             state, reply.losses.generator = self._train_generator(self.generator, round, task)
@@ -120,7 +120,7 @@ class Site:
         """Nodes of a class that the schema lacks count as wrong."""
         predicted = self.predict(self.classifier.decode(task.classifier), round).argmax(axis=1)
         nodes = self.given.labelled(split)
-        correct = np.count_nonzero(predicted[nodes] == self.graph.labels[nodes])
+        correct = int((predicted[nodes] == self.graph.labels[nodes]).sum())
         return GraphParcel(tally=GraphTally(correct=correct, total=len(nodes)))
 
     @cached_property

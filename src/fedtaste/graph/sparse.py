@@ -23,7 +23,7 @@ class Sparse:
         return Sparse(self.matrix.T)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        product: Tensor = _Product.apply(dense, self)  # type: ignore[no-untyped-call]
+        product: Tensor = _Product.apply(dense, self)
         return product
 
     def times(self, dense: Tensor) -> Tensor:

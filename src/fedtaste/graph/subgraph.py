@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from torch.nn.functional import cross_entropy
 
 from fedtaste.data.graph import UNKNOWN, Graph
+from fedtaste.events import log
 from fedtaste.graph.classifier import Classifier
 from fedtaste.graph.sage import (
     Parts,
@@ -24,8 +25,6 @@ from fedtaste.graph.weights import Floats
 
 MAX_SCALED_VALUE = 20
 
-log = logging.getLogger(__name__)
-
 
 def align(graph: Graph, schema: Schema) -> Graph:
     """Match columns and classes by name, and scale the features.
@@ -39,11 +38,12 @@ def align(graph: Graph, schema: Schema) -> Graph:
     labels = classes[graph.labels]
     lost_labels = np.count_nonzero(labels == UNKNOWN) - np.count_nonzero(graph.labels == UNKNOWN)
     if len(shared) < len(places) or lost_labels:
-        log.warning(
-            "%d feature columns and the labels of %d nodes are not used, because no owner had "
-            "those columns or classes when the run began.",
-            len(places) - len(shared),
-            lost_labels,
+        log(
+            "data_not_used",
+            logging.WARNING,
+            columns=len(places) - len(shared),
+            labelled_nodes=int(lost_labels),
+            reason="no owner had these columns or classes when the run began",
         )
     shift = csr_array(schema.shift[None, places[shared]])
     values = graph.features[:, shared] - csr_array(np.ones((len(graph), 1), np.float32)) @ shift

@@ -128,7 +128,8 @@ class FedSage(Method[GraphParcel]):
 
         Without an evaluator, both are the owners'.
         """
-        task, scores = self.task(round, classifier=tensors.encode(weights)), {}
+        task = self.task(round, classifier=tensors.encode(weights))
+        scores: dict[str, float | None] = {}
         evaluators = round.with_role("evaluator")
         for phase, prefix in SPLIT_PREFIXES.items():
             own = yield from self.accuracy(phase, task, owners)

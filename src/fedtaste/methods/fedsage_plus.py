@@ -1,7 +1,7 @@
 """FedSage+ (Zhang et al. 2021, algorithm 1): FedSage on subgraphs that their owners have mended.
 
 The first rounds also train each owner's NeighGen. Its requests go to the peers through the
-aggregator, and their gradients come back summed. Whoever misses a relay costs a term, not the round.
+aggregator, and their gradients come back summed. A silent peer costs its term, not the round.
 """
 
 from collections.abc import Mapping

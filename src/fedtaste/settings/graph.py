@@ -19,7 +19,7 @@ class GraphSettings(Group):
         16_384, ge=16, description="Most graph nodes whose loss an owner takes in one step."
     )
     generator_rounds: int = Field(
-        10, ge=0, description="The first so many rounds also train NeighGen, with the relay."
+        5, ge=0, description="The first so many rounds also train NeighGen, with the relay."
     )
     hidden_share: float | None = Field(
         None,
