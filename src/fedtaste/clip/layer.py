@@ -43,8 +43,8 @@ class Layer:
         self.key = Linear(key, None, arithmetic)
         self.value = Linear(value, value_bias, arithmetic)
         # [heads, head width, width], for attention with a single query.
-        self.key_heads = arithmetic.operand(key.unflatten(0, (heads, -1)))
-        self.value_heads = arithmetic.operand(value.unflatten(0, (heads, -1)))
+        self.key_heads = arithmetic.operand(key.reshape(heads, -1, len(key)))
+        self.value_heads = arithmetic.operand(value.reshape(heads, -1, len(value)))
         self.value_bias = arithmetic.exact(value_bias)
         self._output = linear("attn.out_proj.", after=weights.get("ls_1.gamma", 1.0))
 

@@ -58,7 +58,7 @@ def _attend_to_prompts(query: Tensor, keys: Tensor, values: Tensor, heads: int) 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
     """[n, width] as [heads, n, head width]."""
-    return x.unflatten(1, (heads, -1)).transpose(0, 1)
+    return x.reshape(len(x), heads, -1).transpose(0, 1)
 
 
 def _widen(x: Tensor, weights: Tensor) -> Tensor:
