@@ -45,6 +45,16 @@ def test_counts_notices_and_role_without_the_model(put, check):
     assert shown.endswith("Suits --role student: it has images but no pairs.\n")
 
 
+def test_a_graph_suits_an_owner(put, check, tmp_path):
+    (
+        put("nodes.csv", "id,label,size\na,x,1\nb,y,2\nc,y,3\n"),
+        put("edges.csv", "source,target\na,b\n"),
+    )
+    facts = json.loads(check(tmp_path, "--json").stdout)
+    assert [facts[key] for key in ("nodes", "edges", "labels", "role")] == [3, 1, 2, "owner"]
+    assert "3 nodes" in check(tmp_path).stdout
+
+
 def test_a_wrong_path_is_one_line(tmp_path, check):
     result = check(tmp_path / "nowhere")
     assert (result.returncode, result.stdout) == (1, "")

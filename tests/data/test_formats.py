@@ -31,6 +31,7 @@ MANIFESTS = {
     "images/a.jpg\ta cat\tcafé, at night\nimages/b.png\ta dog",
     "by_value.CSV": lines("id;Datei;description", "7;{};{}"),
     "results.token": lines("", "{}#0\t{}", BARE),
+    "quoted.token.txt": lines("```", '"{}#0"\t"{}"\t', BARE) + "\n```",
     "headless.txt": lines("", "{}\t{}"),
     "metadata.jsonl": "\n".join(map(json.dumps, OBJECTS)),
     "spread.jsonl": "\n".join(json.dumps(each, indent=2) for each in OBJECTS),
@@ -158,8 +159,8 @@ def test_images_that_no_row_names_are_reported_but_not_used(put, tmp_path):
 
 
 def test_a_text_file_is_a_text_on_each_line(put, read):
-    put("notes.txt", 'Title\n\n"Quoted", with; separators\n  twice \ntwice\n')
-    expected = ["Title", '"Quoted", with; separators', "twice", "twice"]
+    put("notes.txt", 'Title\n\n"Quoted", with; separators\n  twice \ntwice\nphoto, image')
+    expected = ["Title", '"Quoted", with; separators', "twice", "twice", "photo, image"]
     assert read("notes.txt") == read() == [(None, (text,), None, None) for text in expected]
 
 
@@ -202,8 +203,9 @@ def test_medical_abstracts_have_named_labels_and_splits_by_file(put, read):
         ("a.csv", "x,y\na.jpg,b.jpg\n", "several image columns.*--image-column"),
         ("a.csv", "url,image\n1,https://example.org/a.jpg\n", "is a URL"),
         ("a.csv", "a.jpg,a cat\nb.jpg,a dog\n", "Add a header row"),
+        ("a.txt", "a cat\ta.jpg\na dog\tb.jpg\n", "Add a header row"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_unusable_files_get_their_cause(put, name, contents, message):
     with pytest.raises(FedTasteError, match=message):

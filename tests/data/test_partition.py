@@ -51,13 +51,15 @@ def test_held_out_splits_are_bounded_and_follow_the_seed_not_the_order():
     assert set(hold_out(samples[::-1], 0)[2]) == set(first[2]) != set(hold_out(samples, 1)[2])
 
 
-def test_copies_of_an_image_stay_on_one_side(put, caplog):
+def test_copies_of_an_image_stay_on_one_side(put, monkeypatch):
+    logged = []
+    monkeypatch.setattr("fedtaste.data.partition.log", lambda *_, samples: logged.append(samples))
     copy = str(put("copy.png", b"t0"))
     samples = pairs(50) * 2 + pairs(5, "t", "test") + [Sample(copy, ("leak",), None, "train")]
     train, validation, test = hold_out(samples, 0)
     assert [len(train), len(validation), len(test)] == [90, 10, 5]
     assert not {s.image for s in train} & {s.image for s in validation}
-    assert "Left out 1 samples" in caplog.text
+    assert logged == [1]
 
 
 def test_only_pairs_are_held_out():

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedtaste.command_line import with_settings
-from fedtaste.settings import Configuration
-from fedtaste.settings.federation import ColumnSettings
+from fedtaste.settings import ColumnSettings, Configuration
 
 if TYPE_CHECKING:
     from fedtaste.data.dataset import Dataset
@@ -31,14 +30,26 @@ def check(
     ] = False,
 ) -> None:
     """Show what a data path holds, what would be skipped or cut, and the role that it suits."""
+    from fedtaste.data.graph_reading import is_graph, read_graph
+    from fedtaste.data.notices import printable
     from fedtaste.data.reading import Columns, read_dataset
 
-    columns = Columns(
-        settings.image_column, settings.text_column, settings.label_column, settings.split_column
-    )
-    seconds = math.inf if thorough else _DECODE_SECONDS
-    dataset = read_dataset(path, columns, cache_dir=settings.cache_dir, decode_seconds=seconds)
-    typer.echo(json.dumps(_facts(dataset), indent=2) if as_json else "\n".join(_lines(dataset)))
+    columns = Columns.of(settings)
+    if is_graph(path):
+        graph = read_graph(path, columns)
+        facts: dict[str, object] = {
+            "images": 0,
+            "texts": 0,
+            **graph.counts(),
+            "role": "owner",
+            "notes": graph.notes,
+        }
+        lines = [f"{path}: a graph", *graph.summary_lines(), "Suits --role owner."]
+    else:
+        seconds = math.inf if thorough else _DECODE_SECONDS
+        dataset = read_dataset(path, columns, cache_dir=settings.cache_dir, decode_seconds=seconds)
+        facts, lines = (_facts(dataset), []) if as_json else ({}, _lines(dataset))
+    typer.echo(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
 def _facts(dataset: "Dataset") -> dict[str, object]:
@@ -57,15 +68,11 @@ def _facts(dataset: "Dataset") -> dict[str, object]:
 
 
 def _lines(dataset: "Dataset") -> list[str]:
-    from fedtaste.data.notices import printable
-
     lines = dataset.summary_lines(_EXAMPLES)
     for title, sizes in (("Splits", _split_sizes(dataset)), ("Labels", _label_sizes(dataset))):
         if sizes:
             shown = [f"{name[:60]} ({size:,})" for name, size in list(sizes.items())[:_EXAMPLES]]
-            lines.append(
-                printable(f"{title}: {', '.join(shown)}" + ", ..." * (len(sizes) > _EXAMPLES))
-            )
+            lines.append(f"{title}: {', '.join(shown)}" + ", ..." * (len(sizes) > _EXAMPLES))
     if dataset.undecoded:
         lines.append(
             f"{dataset.undecoded:,} images are there but were not decoded, to save time. "

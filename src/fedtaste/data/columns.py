@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.table import column_key
 from fedtaste.errors import FedTasteError
+
+if TYPE_CHECKING:
+    from fedtaste.settings import ColumnSettings
 
 # The usual names, best first.
 IMAGE_NAMES = (
@@ -34,9 +37,22 @@ class Columns(NamedTuple):
     label: str | None = None
     split: str | None = None
 
+    @staticmethod
+    def of(settings: "ColumnSettings") -> "Columns":
+        return Columns(*(getattr(settings, f"{role}_column") for role in Columns._fields))
+
     def expected(self) -> list[str]:
         """Every name that may stand in a header."""
-        usual = (*IMAGE_NAMES, *TEXT_NAMES, *LABEL_NAMES, *SPLIT_NAMES, *ITEM_NAMES, "path", "file")
+        usual = (
+            *IMAGE_NAMES,
+            *TEXT_NAMES,
+            *LABEL_NAMES,
+            *SPLIT_NAMES,
+            *ITEM_NAMES,
+            "path",
+            "file",
+            "id",
+        )
         return [*filter(None, self), *usual]
 
 

@@ -17,7 +17,7 @@ from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.listing import limit_records
 from fedtaste.errors import FedTasteError
 
-MANIFEST_FOLDER = re.compile(r"annotation|caption|meta|^data$|(^|_)text$", re.IGNORECASE)
+MANIFEST_FOLDER = re.compile(r"annotation|caption|metadata|^data$|(^|_)text$", re.IGNORECASE)
 """Folders that hold a data set's manifests apart from its images."""
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture", re.IGNORECASE)
 _PROBES = 40

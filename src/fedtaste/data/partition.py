@@ -16,6 +16,7 @@ from fedtaste.data.images import image_bytes, suffix_of
 from fedtaste.data.sample import Modality, Sample, Split
 from fedtaste.data.table import write_table
 from fedtaste.errors import FedTasteError
+from fedtaste.events import log
 from fedtaste.seeds import derive_seed, random_for
 
 HELD_OUT_SHARE = 0.1
@@ -27,7 +28,6 @@ WORKABLE_PART = 16
 CLUSTERS = 32
 
 Indices = NDArray[np.int64]
-_log = logging.getLogger(__name__)
 
 
 def hold_out(
@@ -68,7 +68,7 @@ def hold_out(
         if content not in given or sample.split == side:
             splits[side].append(sample._replace(split=side))
     if copies := len(samples) - sum(map(len, splits.values())):
-        _log.warning("Left out %d samples that are copies of validation or test samples.", copies)
+        log("left_out_copies_of_held_out_samples", logging.WARNING, samples=copies)
     return splits["train"], splits["validation"], splits["test"]
 
 
@@ -150,7 +150,7 @@ def partition(
     pools = {"teacher": None, "image": image_pool, "text": text_pool}
     for role, pool in pools.items():
         dealt = [
-            [train[i] for i in np.flatnonzero(owners == node)]
+            [train[i] for i in np.flatnonzero(owners == node).tolist()]
             for node in np.flatnonzero(roles == role)
         ]
         if role != "teacher":

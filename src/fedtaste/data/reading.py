@@ -1,8 +1,10 @@
 """From a path to checked samples: the one way in for images and texts."""
 
+import gc
 import math
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fedtaste.data.columns import USUAL_COLUMNS, Columns
@@ -23,6 +25,19 @@ __all__ = ["Columns", "Dataset", "read_dataset"]
 _HELD_OUT_ORDER = (None, "train", "validation", "test")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records form no cycles, yet the collector's passes over them took a third of a large read."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def read_dataset(
     path: Path,
     columns: Columns = USUAL_COLUMNS,
@@ -110,12 +125,10 @@ class _Gathering:
             if isinstance(image, NotFound):
                 self._note(listing, Kind.MISSING_IMAGE, record, str(image))
             elif image in self._broken:
-                name = (
-                    f"{record.image}: " * (record.image != record.place)
-                    if isinstance(image, str)
-                    else ""
-                )
-                self._note(listing, Kind.BROKEN_IMAGE, record, name + self._broken[image])
+                detail = self._broken[image]
+                if isinstance(record.image, str) and record.image != record.place:
+                    detail = f"{record.image}: {detail}"
+                self._note(listing, Kind.BROKEN_IMAGE, record, detail)
             elif word and not split:
                 detail = f"the split {word[:40]!r} is none of train, validation and test"
                 self._note(listing, Kind.BAD_RECORD, record, detail)

@@ -43,7 +43,7 @@ def read_listings(path: Path, columns: Columns) -> list[Listing]:
         try:
             listings = _read_manifests(path, columns)
         except NoSampleColumns:
-            # Settings or notes beside a folder's images do not stop it from being a folder of images.
+            # Settings or notes beside the images do not stop this being a folder of images.
             if any(columns) or not any(map(is_picture, files_under(str(path)))):
                 raise
             listings = []

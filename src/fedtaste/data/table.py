@@ -24,6 +24,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
 # Cells that already have apostrophes there get one more, so that reading can undo it exactly.
 _FORMULA = re.compile(r"'*[=+\-@]")
 _GUARDED = re.compile(r"'[=+\-@]")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
 _ROWS_AT_ONCE = 256
 """Rows are turned into columns while they are young, which spares the garbage collector."""
@@ -72,7 +73,7 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
     first full row is the header. In a last column named in `free_text`, a separator that was typed
     without quotes is part of the text; anywhere else it is an error.
     """
-    text = read_text(path).rstrip().removesuffix("\n```")
+    text = read_text(path).rstrip()
     lines = [line + "\n" for line in text.split("\n")]
     has_guards = _GUARDED.search(text) is not None
     del text
@@ -125,6 +126,12 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         raise FedTasteError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def unquoted(cell: str) -> str:
+    """A cell without the quotes that a spreadsheet puts around the whole of it."""
+    match = _QUOTED.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
+
+
 def _guard(cell: str) -> str:
     cell = cell.strip()
     return "'" + cell if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
@@ -152,8 +159,6 @@ def _find_header(path: Path, lines: list[str], expected: list[str]) -> tuple[str
     if not candidates:
         raise FedTasteError(f"{path} is empty. Export it again.")
     _, separator, number, cells = max(candidates)
-    while len(cells) > 1 and not cells[-1].strip():
-        cells.pop()
     return separator, number, cells
 
 
@@ -218,5 +223,4 @@ def _split_typed_line(where: str, line: str, separator: str, width: int) -> list
     cells = [cell.strip() for cell in line.split(separator)]
     if len(cells) != width:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    quoted = re.compile(r'"((?:[^"]|"")*)"')
-    return [m[1].replace('""', '"') if (m := quoted.fullmatch(c)) else c for c in cells]
+    return list(map(unquoted, cells))

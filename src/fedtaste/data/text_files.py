@@ -31,7 +31,7 @@ def read_text(path: Path) -> str:
             raise FedTasteError(
                 f"{path} is larger than {MAX_FILE_BYTES // 10**9} GB. Split it into smaller files."
             )
-        return unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise FedTasteError(
@@ -40,6 +40,9 @@ def read_text(path: Path) -> str:
         ) from error
     except OSError as error:
         raise FedTasteError(f"Cannot read {path}: {error.strerror}.") from error
+    if text.startswith("```"):  # copied with its Markdown fence; lines keep their numbers
+        return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
+    return text
 
 
 def clean_text(text: str) -> str:

@@ -51,7 +51,7 @@ def _values_by_line(text: str) -> list[tuple[int, Any]]:
     values: list[tuple[int, Any]] = []
     number = 1
     for piece in re.split(r"\n(?=\{)", text) if spread else text.split("\n"):
-        if source := piece.strip().removesuffix(","):
+        if (source := piece.strip().removesuffix(",")) and not source.startswith("//"):
             try:
                 values.append((number, _DECODER.decode(source)))
             except (ValueError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """Plain text files: a text on each line, or Flickr's "photo.jpg#0<tab>caption" lines."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from fedtaste.data.columns import Columns
@@ -9,14 +10,15 @@ from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.listing import Listing, Record, limit_records
 from fedtaste.data.locating import folded
 from fedtaste.data.notices import Kind
-from fedtaste.data.table import MAX_ROWS_ABOVE_HEADER, SEPARATORS, column_key
+from fedtaste.data.table import MAX_ROWS_ABOVE_HEADER, SEPARATORS, column_key, unquoted
 from fedtaste.data.text_files import read_text, split_in_name
 
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 # Flickr8k itself names one image "....jpg.1".
 _TOKEN_LINE = re.compile(
-    rf"([^\t#]+?(?:{_SUFFIX})(?:\.\d)?)(?:\s*#\d+(?:[\s,;|]\s*|$)|\s*\t|$)(.*)", re.IGNORECASE
+    rf'"?([^\t]+?(?:{_SUFFIX})(?:\.\d)?)(?: *#\d+"?(?:[\s,;|]|$)|"? *\t|"?$)\s*(.*)', re.IGNORECASE
 )
+_IMAGE_CELL = re.compile(rf'(?:{_SUFFIX})(?:#\d+)?"? *(?:[{SEPARATORS}]|$)', re.IGNORECASE)
 
 
 def read_lines(path: Path, columns: Columns) -> list[Listing]:
@@ -25,6 +27,8 @@ def read_lines(path: Path, columns: Columns) -> list[Listing]:
         return read_delimited(path, columns)
     if _names_images(lines):
         return [_token_listing(path, lines)]
+    if _mostly(_IMAGE_CELL.search, lines):  # a table whose header is unusual or missing
+        return read_delimited(path, columns)
     records = [Record(number, texts=(line,)) for number, line in lines]
     return [Listing(path, "a text on each line", "line", records)]
 
@@ -41,22 +45,29 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, without outer spaces."""
     lines = read_text(path).split("\n")
     limit_records(path, len(lines))
-    return [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line not in ("", "```")]
+    return [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line]
 
 
 def _has_header(lines: list[tuple[int, str]], columns: Columns) -> bool:
     expected = set(map(column_key, columns.expected()))
     given = {column_key(name) for name in columns if name}
-    for _, line in lines[:MAX_ROWS_ABOVE_HEADER]:
+    before = 0
+    for position, (number, line) in enumerate(lines[:MAX_ROWS_ABOVE_HEADER]):
         keys = set(map(column_key, re.split(f"[{SEPARATORS}]", line[:1000])))
-        if len(keys & expected) > 1 or keys & given:
+        # Further down, and with no gap above, such words are just a text: "sky, photo, image".
+        if (position < 2 or number > before + 1) and (len(keys & expected) > 1 or keys & given):
             return True
+        before = number
     return False
 
 
 def _names_images(lines: list[tuple[int, str]]) -> bool:
+    return _mostly(_TOKEN_LINE.match, lines)
+
+
+def _mostly(test: Callable[[str], object], lines: list[tuple[int, str]]) -> bool:
     head = lines[:100]
-    return 2 * sum(bool(_TOKEN_LINE.match(line)) for _, line in head) > len(head)
+    return 2 * sum(bool(test(line)) for _, line in head) > len(head)
 
 
 def _token_listing(path: Path, lines: list[tuple[int, str]]) -> Listing:
@@ -66,7 +77,7 @@ def _token_listing(path: Path, lines: list[tuple[int, str]]) -> Listing:
         if match := _TOKEN_LINE.match(line):
             image, caption = match.groups()
             split = splits.get(_stem(image), "") if splits else ""
-            texts = (caption,) if line != image else ()
+            texts = (unquoted(caption),) if line.strip('"') != image else ()
             listing.records.append(Record(number, image, texts, split=split))
         else:
             detail = "expected an image name, a tab and a caption"
