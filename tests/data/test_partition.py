@@ -9,6 +9,7 @@ from fedtaste.data.demo import demo_samples
 from fedtaste.data.images import image_bytes, open_image
 from fedtaste.data.partition import (
     MIN_PART,
+    apart_from,
     hold_out,
     partition,
     strata_from_features,
@@ -107,6 +108,13 @@ def test_pools_replace_the_students_and_leave_the_teachers():
     drawn = [s for name in mixed if name.startswith("image") for s in mixed[name]]
     assert len(drawn) == sum(len(plain[name]) for name in plain if name.startswith("image"))
     assert all(sample.image.startswith(b"p") and not sample.texts for sample in drawn)
+
+
+@pytest.mark.parametrize("modality", ["image", "text"])
+def test_a_pool_brings_in_nothing_that_is_held_out(put, modality):
+    pool = [Sample(str(put(f"{i}.png", f"image {i}")), (f"text {i}",)) for i in range(3)]
+    held_out = [Sample(b"image 1", ("other", "text 1"), None, "test")]
+    assert apart_from(held_out, pool, modality) == [pool[0], pool[2]]
 
 
 def test_too_little_data_is_explained():

@@ -114,8 +114,8 @@ def split_source(
             text_students=settings.text_students,
             alpha=settings.alpha,
             seed=settings.seed,
-            image_pool=source.image_pool,
-            text_pool=source.text_pool,
+            image_pool=dealing.apart_from(validation + test, source.image_pool, "image"),
+            text_pool=dealing.apart_from(validation + test, source.text_pool, "text"),
         )
     parts[TEST] = validation + test
     return Federation("retrieval", parts, _identity(settings, parts), train)

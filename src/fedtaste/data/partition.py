@@ -67,9 +67,31 @@ def hold_out(
         side = sides.get(content, "train")
         if content not in given or sample.split == side:
             splits[side].append(sample._replace(split=side))
-    if copies := len(samples) - sum(map(len, splits.values())):
-        log("left_out_copies_of_held_out_samples", logging.WARNING, samples=copies)
+    _warn_of_copies(len(samples) - sum(map(len, splits.values())))
     return splits["train"], splits["validation"], splits["test"]
+
+
+def apart_from(
+    held_out: Sequence[Sample], pool: Sequence[Sample] | None, modality: Modality
+) -> list[Sample] | None:
+    """The pool without held-out images or texts, which another source may well contain."""
+
+    def marks(sample: Sample) -> set[str | bytes]:
+        if modality == "text":
+            return set(sample.texts)
+        return set() if sample.image is None else {_content(sample, 0)}
+
+    if pool is None:
+        return None
+    taken = set().union(*map(marks, held_out))
+    kept = [sample for sample in pool if taken.isdisjoint(marks(sample))]
+    _warn_of_copies(len(pool) - len(kept))
+    return kept
+
+
+def _warn_of_copies(count: int) -> None:
+    if count:
+        log("left_out_copies_of_held_out_samples", logging.WARNING, samples=count)
 
 
 def _content(sample: Sample, seed: int) -> bytes:
