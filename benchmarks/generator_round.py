@@ -39,8 +39,9 @@ def main() -> int:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
+        chosen = {"method": "fedsage-plus", "device": "cpu", "owners": OWNERS}
         lengths = {"local_epochs": EPOCHS, "rounds": ROUNDS, "generator_rounds": ROUNDS}
-        simulate(arguments.data, out=run, quiet=True, device="cpu", owners=OWNERS, **lengths)
+        simulate(arguments.data, out=run, quiet=True, **chosen, **lengths)
         rounds = read_run(run).rounds[1 : ROUNDS + 1]
         parts = partition_graph(
             read_graph(arguments.data), owners=OWNERS, partition="louvain", seed=0

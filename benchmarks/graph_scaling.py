@@ -58,7 +58,8 @@ def measure(folder: Path, partition: str) -> tuple[float, float, float]:
 
     torch.set_num_threads(1)
     loaded, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    summary = simulate(folder, out=folder / "run", quiet=True, device="cpu", partition=partition)
+    chosen = {"method": "fedsage-plus", "device": "cpu", "partition": partition}
+    summary = simulate(folder, out=folder / "run", quiet=True, **chosen)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - loaded
     return time.perf_counter() - started, peak * 1024 / 1e6, summary["final"]["accuracy"]
 

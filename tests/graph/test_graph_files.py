@@ -81,6 +81,8 @@ def test_what_is_left_out_is_reported(tmp_path):
         (NODES.replace("42", "forty"), EDGES, "row 3, column 'age': 'forty'"),
         (NODES.replace("42", "inf"), EDGES, "row 3, column 'age'"),
         (NODES.replace("42", '"1,042"'), EDGES, "thousands separators"),
+        ("id;a;b\nann;0,5;1.200\n", EDGES, "column 'b'.* like 1234,5"),
+        (NODES + "Total,,73,1.25\n", EDGES, "row of totals"),
         ("id,share\nann,12%\n", EDGES, "without units"),
         ("id,label\nann,cat\n", EDGES, "no column of numbers"),
         ("id,Age,age\nann,1,2\n", EDGES, "several columns named 'age'"),

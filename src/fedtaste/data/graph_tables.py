@@ -1,6 +1,8 @@
 """A user's own graph: nodes.csv with ids, labels and features, and edges.csv with pairs of ids."""
 
+import math
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -20,14 +22,15 @@ from fedtaste.data.graph import (
     link_matrices,
 )
 from fedtaste.data.notices import printable
-from fedtaste.data.table import Table, read_table
+from fedtaste.data.table import Table, column_key, read_table
 from fedtaste.data.text_files import clean_text, split_named
 from fedtaste.errors import FedTasteError
 
 ID_NAMES = ("id", "node_id", "node")
 SOURCE_NAMES = ("source", "src", "from", "source_id", "node1", "id1")
 TARGET_NAMES = ("target", "dst", "to", "target_id", "node2", "id2", "destination")
-TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": math.nan, "na": math.nan}
+TOTALS = ("total", "totals", "sum", "grandtotal")
 
 _WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)\.0$")
 _LOOKS_NUMERIC = re.compile(r"\W{0,3}\d[\d.,'’ ]*(\W{0,2}|[eE][-+]?\d+| \w{1,4})")  # noqa: RUF001
@@ -49,6 +52,11 @@ def read_tables(nodes_path: Path, edges_path: Path, named: Columns) -> Graph:
     classes, labels = index_labels(blank if label is None else table.columns[label])
     columns, features = _features(table, {table.find(*ID_NAMES), label, split}, notes)
     links, dangling = _edges(edges_path, place_of, notes)
+    last = next(reversed(place_of))
+    if column_key(last) in TOTALS and not links[[-1]].nnz + dangling[[-1]].nnz:
+        raise FedTasteError(
+            f"{nodes_path}, row {table.rows[-1]}: {last!r} looks like a row of totals. Remove it."
+        )
     splits = _splits(table, blank if split is None else table.columns[split])
     lines = list(map(printable, notes))
     return Graph(list(place_of), columns, classes, features, labels, splits, links, dangling, lines)
@@ -97,11 +105,12 @@ def _features(
 ) -> tuple[list[str], csr_array]:
     """Every other named column of numbers. A column without a name is a data frame's row number."""
     names, columns, unused, gaps = [], [], [], 0
-    for position, name in enumerate(table.header):
-        if position in taken:
-            continue
+    free = {position: name for position, name in enumerate(table.header) if position not in taken}
+    with_commas = (cells for p in free if "," in "".join(cells := table.columns[p]))
+    decimal_comma = any(any(map(_DECIMAL_COMMA.fullmatch, cells)) for cells in with_commas)
+    for position, name in free.items():
         numbered = not name or name.startswith("Unnamed: ")
-        values = None if numbered else _numbers(table, position)
+        values = None if numbered else _numbers(table, position, decimal_comma)
         if values is None:
             unused.append(name or "(no name)")
         else:
@@ -120,35 +129,30 @@ def _features(
     return names, csr_array(vstack(columns).T)
 
 
-def _numbers(table: Table, position: int) -> NDArray[np.float64] | None:
+def _numbers(table: Table, position: int, decimal_comma: bool) -> NDArray[np.float64] | None:
     """A column's values, with NaN for empty cells. None if it holds text and no numbers."""
     cells = table.columns[position]
-    try:
-        values = np.array(cells, np.float64)
-    except ValueError:
-        spelled = {cell: clean_text(cell).lower().replace("−", "-") for cell in set(cells)}
-        spelled = {cell: TRUTH.get(text, text) for cell, text in spelled.items()}
-        if not any(map(_LOOKS_NUMERIC.fullmatch, spelled.values())):
-            return None
-        comma = any(map(_DECIMAL_COMMA.fullmatch, spelled.values()))
-        comma &= not any("." in text for text in spelled.values())
-        value_of = {cell: _number(text, comma) for cell, text in spelled.items()}
-        values = np.array([value_of[cell] for cell in cells])
+    value_of = {cell: _number(cell, decimal_comma) for cell in set(cells)}
+    if not any(math.isfinite(v) or _LOOKS_NUMERIC.fullmatch(c) for c, v in value_of.items()):
+        return None
+    values = np.fromiter(map(value_of.__getitem__, cells), np.float64, len(cells))
     if (wrong := np.flatnonzero(np.abs(values) > MAX_VALUE)).size:
         raise FedTasteError(
             f"{table.path}, row {table.rows[wrong[0]]}, column {table.header[position]!r}: "
             f"{cells[wrong[0]][:80]!r} is not a plain number within ±{MAX_VALUE:g}. Write it like "
-            "1234.5, without units or thousands separators, or leave the cell empty."
+            f"1234{',' if decimal_comma else '.'}5, as elsewhere in the file, without units or "
+            "thousands separators, or leave the cell empty."
         )
     return values
 
 
-def _number(text: str, decimal_comma: bool) -> float:
+def _number(cell: str, decimal_comma: bool) -> float:
     """NaN for no value, and infinity for what is not a number."""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
     try:
-        return float(text.replace(",", ".") if decimal_comma else text)
+        return float(text.replace(".", "?").replace(",", ".") if decimal_comma else text)
     except ValueError:
-        return np.nan if text in ("", "na") else np.inf
+        return WORDS.get(clean_text(text).lower(), math.inf)
 
 
 def _edges(path: Path, place_of: dict[str, int], notes: list[str]) -> tuple[csr_array, csr_array]:
@@ -169,12 +173,12 @@ def _edges(path: Path, place_of: dict[str, int], notes: list[str]) -> tuple[csr_
             f"{np.count_nonzero(~usable):,} edges are skipped because an end is empty or both are "
             f"unknown, the first in row {table.rows[usable.argmin()]} of {path.name}"
         )
-    loose = [id_.casefold().lstrip("0") for id_ in place_of]
+    loose = [column_key(id_).lstrip("0") for id_ in place_of]
     known = set(loose[:nodes])
     outside = zip(list(place_of)[nodes + 1 :], loose[nodes + 1 :], strict=True)
     if alike := [id_ for id_, spelling in outside if spelling in known]:
         notes.append(
             f"{len(alike):,} ids in {path.name}, such as {alike[0][:80]!r}, differ from a node's "
-            "only in case or leading zeros; they count as nodes held elsewhere"
+            "only in case, punctuation or leading zeros; they count as nodes held elsewhere"
         )
     return link_matrices(nodes, sources[usable], targets[usable])
