@@ -46,7 +46,11 @@ class Toy(Method):
         updates = yield from ask("train", tasks, self.read_update, {"image_prompts"})
         step = sum(updates.values()) / max(len(updates), 1)
         round.state["vector"] = round.state["vector"] + step
-        return Outcome(losses={"task": 1 / round.number}, scores={"r1_sum": round.number})
+        return Outcome(
+            losses={"task": 1 / round.number},
+            scores={"r1_sum": round.number},
+            gauges={"updates": len(updates)},
+        )
 
     def read_update(self, name, reply):
         return tensors.decode(reply.image_prompts, [SIZE], "the update")

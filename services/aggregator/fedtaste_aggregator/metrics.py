@@ -28,7 +28,7 @@ _BATCH = 50
 _MEASURES = {
     "losses": ("loss", "Training loss"),
     "scores": ("score", "Validation score, in percent"),
-    "gauges": ("gauge", "A figure of the method's own, such as active edges"),
+    "gauges": ("indicator", "A figure of the method's own, such as active edges"),
 }
 
 Series = Mapping[Any, float]
