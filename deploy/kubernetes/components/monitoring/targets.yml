@@ -1,0 +1,1 @@
+- targets: ["aggregator-metrics:7879"]
