@@ -21,6 +21,7 @@ from fedtaste.clip.backbone import DEFAULT_BACKBONE, Backbone, load_backbone
 from fedtaste.clip.towers import Item
 from fedtaste.data.images import open_image
 from fedtaste.data.sample import Modality
+from fedtaste.settings.retrieval import RetrievalSettings
 
 _WORDS = "a the two dog girl man runs sits on in with red small grass beach street ball near water"
 
@@ -54,7 +55,7 @@ class Rivals:
 def rivals_from_arguments(description: str | None, scratch: Path) -> Rivals:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
-    parser.add_argument("--depth", type=int, default=4)
+    parser.add_argument("--depth", type=int, default=RetrievalSettings().prompt_depth)
     parser.add_argument("--random-weights", action="store_true", help="for a machine offline")
     arguments = parser.parse_args()
 

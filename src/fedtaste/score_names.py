@@ -5,7 +5,7 @@ _NAMES = {
     "class_map": "Class mAP",
     **{f"i2t_r{k}": f"Image to text R@{k}" for k in (1, 5, 10)},
     **{f"t2i_r{k}": f"Text to image R@{k}" for k in (1, 5, 10)},
-    "own_accuracy": "Accuracy within owners' subgraphs",
+    "own_accuracy": "Accuracy in own subgraph",
 }
 
 

@@ -9,6 +9,7 @@ from fedtaste.command_line import create_app, run, with_settings
 from fedtaste.errors import FedTasteError
 from fedtaste.settings import ColumnSettings, Configuration, NodeSettings, Settings, SplitSettings
 from fedtaste_workbench.check import check
+from fedtaste_workbench.model_commands import embed, evaluate, report, search
 
 app = create_app("Simulate and study federations, and use the models that they train.")
 
@@ -76,6 +77,10 @@ def partition(
 
 
 app.command()(check)
+app.command()(evaluate)
+app.command()(embed)
+app.command()(search)
+app.command()(report)
 
 
 def main() -> None:
