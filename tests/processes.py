@@ -67,7 +67,7 @@ class Shell:
 
     def start(self, command, *arguments, **options):
         program = TOY_COMMANDS[command] if self.toy else [BIN / command]
-        log = self.folder / f"{len(self.started):03}-{command}.log"
+        log = self.folder / f"{len(self.started):03}-{Path(command).name}.log"
         with log.open("w") as file:
             process = Process(
                 [*program, *map(str, arguments)],

@@ -18,7 +18,7 @@ from fedtaste.files import write_whole
 from fedtaste.methods import method_class
 from fedtaste.methods.method import Job
 from fedtaste.settings import Configuration, Role, Settings
-from fedtaste.wire.parcels import digests, wrap
+from fedtaste.wire.parcels import wrap
 from fedtaste.wire.v1.federation_pb2 import Parcel, Welcome
 from fedtaste.worker import NodeContext, Progress, Worker
 
@@ -74,7 +74,7 @@ class Node:
             log("worked", round=round, phase=phase, seconds=f"{time.monotonic() - started:.2f}")
             return reply
 
-        return await self._in_turn((phase, round, digests(task)), work)
+        return await self._in_turn((phase, round, task), work)
 
     async def finish(self, model: bytes, token: str) -> None:
         def work() -> None:

@@ -11,6 +11,10 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import grpc
 
+# Freeing one large block makes glibc keep freed memory up to that size (see mallopt(3)). Otherwise
+# each copy of each message gets fresh pages from the kernel, which costs as much as TLS does.
+bytes(16 * 2**20)
+
 PROTOCOL = 1
 SERVICE = "fedtaste.v1.Federation"
 METHOD = "Join"
