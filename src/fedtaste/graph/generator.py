@@ -16,7 +16,7 @@ from fedtaste.graph.impairment import MAX_NEIGHBOURS, Impaired, choose_hidden_sh
 from fedtaste.graph.mending import mend, missing_links
 from fedtaste.graph.relay import POINTS, mean_target
 from fedtaste.graph.sage import Parts, View, as_parts, differentiate, draw_batch, graph_sage
-from fedtaste.graph.sparse import Sparse, row_means
+from fedtaste.graph.sparse import Sparse, row_means, used_columns
 from fedtaste.graph.weights import Adam, Floats, Layout, generator_layout, initial_weights, unpack
 from fedtaste.seeds import random_for
 from fedtaste.settings import Settings
@@ -81,7 +81,7 @@ class Generator:
     def request(self, round: int) -> Request:
         random = random_for(self.settings.seed, "request", round, self.owner)
         mean = self.groups.mean[draw_batch(np.arange(self.means.shape[0]), POINTS, random)]
-        members = np.unique(mean.indices)
+        members = used_columns(mean)
         view, places = self._view.around(members)
         seed = int(random.integers(2**63))
         return Request(view, torch.as_tensor(places), Sparse(mean[:, members]), seed)

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, eye_array
 from torch import Tensor
 
 from fedtaste.data.graph import Indices
-from fedtaste.graph.sparse import Sparse, row_means
+from fedtaste.graph.sparse import Sparse, row_means, used_columns
 from fedtaste.graph.weights import Floats, Layout, unpack
 
 Parts = Mapping[str, Tensor]
@@ -40,11 +40,11 @@ class View:
     def around(self, nodes: Indices) -> tuple[Self, Indices]:
         """The part that decides the outputs of ``nodes``, and their places in it."""
         mean = self.mean.matrix
-        kept = used = np.unique(mean[np.unique(mean[nodes].indices)].indices)
+        kept = used = used_columns(mean[used_columns(mean[nodes])])
         blend = None
         if self.blend is not None:
             blended = self.blend.matrix[kept]
-            used = np.unique(blended.indices)
+            used = used_columns(blended)
             blend = Sparse(blended[:, used])
         part = type(self)(Sparse(self.rows.matrix[used]), blend, Sparse(mean[kept][:, kept]))
         return part, np.searchsorted(kept, nodes)
