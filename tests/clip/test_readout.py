@@ -161,6 +161,15 @@ def test_embed_all_keeps_rows_in_order_and_repeats_equal(backbone):
     assert torch.allclose(activations.embed_all(prompts, [9, 2]), everything[[9, 2]], atol=0.02)
 
 
+def test_a_later_batch_does_not_disturb_an_earlier_ones_gradient(backbone):
+    activations = Encoder(backbone, "image", 3, None).prepare(ITEMS["image"])
+    prompts = random_prompts(backbone, "image", 3)
+    (expected,) = torch.autograd.grad(activations.embed([0, 1], prompts).sum(), prompts)
+    first = activations.embed([0, 1], prompts)
+    activations.embed([2, 3], prompts)
+    assert torch.equal(torch.autograd.grad(first.sum(), prompts)[0], expected)
+
+
 def test_no_items_give_no_embeddings(backbone):
     activations = Encoder(backbone, "image", 2, None).prepare([])
     prompts = random_prompts(backbone, "image", 2)

@@ -7,6 +7,9 @@ A record is float32 [embedding size + 3 × width], then 16-bit [depth − 1, len
 - every other token, normalised, as each later layer's attention sees it.
 """
 
+import math
+import weakref
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +19,8 @@ import torch
 from torch import Tensor
 
 from fedtaste.clip.towers import Tower
+
+_spare: deque[np.ndarray] = deque(maxlen=16)
 
 
 class Batch(NamedTuple):
@@ -49,7 +54,7 @@ class Layout:
         lengths = np.array([self.length(len(record)) for record in records])
         start = torch.empty(len(records), 3, width)
         shape = (self.depth - 1, len(records), int(lengths.max()), width)
-        tokens = torch.empty(shape, dtype=torch.int16)
+        tokens = _borrow(math.prod(shape)).view(shape)
         start_bytes, token_bytes = start.numpy().view(np.uint8), tokens.numpy().view(np.uint8)
         for row, (record, length) in enumerate(zip(records, lengths.tolist(), strict=True)):
             start_bytes[row] = record[head - 12 * width : head].reshape(3, -1)
@@ -67,3 +72,20 @@ class Layout:
     @property
     def _head(self) -> int:
         return 4 * (self.tower.embedding_size + 3 * self.tower.width)
+
+
+def _borrow(count: int) -> Tensor:
+    """Uninitialised int16 memory that is used again once the tensor and its views are gone.
+
+    In a thread, malloc returns so large a block to the system at every step, and faulting it in
+    again takes a fifth of the step's time.
+    """
+    try:
+        memory = _spare.pop()
+    except IndexError:
+        memory = np.empty(0, np.int16)
+    if len(memory) < count:
+        memory = np.empty(count, np.int16)
+    part = memory[:count]
+    weakref.finalize(part, _spare.append, memory)
+    return torch.from_numpy(part)
