@@ -9,6 +9,15 @@ from fedtaste.settings import Settings
 
 METHODS: dict[str, str] = {
     # name: "module.Class"
+    "fedtaste": "fedtaste.FedTaste",
+    "fedtaste-paper": "fedtaste_paper.FedTastePaper",
+    "teachers-only": "teachers_only.TeachersOnly",
+    "centralized": "teachers_only.Centralized",
+    "fedavg": "fedavg.FedAvg",
+    "fedprox": "fedprox.FedProx",
+    "fediot": "fediot.FedIoT",
+    "creamfl": "creamfl.CreamFL",
+    "fedcola": "fedcola.FedCola",
     "fedsage-plus": "fedsage_plus.FedSagePlus",
     "fedsage": "fedsage.FedSage",
     "locsage": "locsage.LocSage",

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from fedtaste.data.sample import MODALITIES, Modality
-from fedtaste.errors import FedTasteError
+from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.structure.calibration import Calibration, Floats
+from fedtaste.wire.tensors import Shape, decode, encode
+from fedtaste.wire.v1.tensor_pb2 import Tensor
 
 FORMAT_VERSION = 1
 _KEY = "fedtaste.retrieval"
+_ANY = range(1, 2**31)
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,12 @@ class SavedModel:
 
 
 def write_model(model: SavedModel) -> bytes:
-    """Prompts are kept in half precision. The bank, most of the file, takes a byte a value."""
+    """Values are stored in 8 bits exactly as they travel, so this is the model that was scored."""
     tensors: dict[str, NDArray[Any]] = {}
     for modality in MODALITIES:
-        tensors[f"{modality}.prompts"] = model.prompts[modality].astype(np.float16)
+        tensors |= _packed(f"{modality}.prompts", model.prompts[modality])
         if model.calibration:
-            means = model.calibration.means[modality]
-            scales = np.maximum(np.abs(means).max(axis=0), 1e-12) / np.float32(127)
-            tensors[f"{modality}.bank"] = np.rint(means / scales).astype(np.int8)
-            tensors[f"{modality}.bank_scales"] = scales
+            tensors |= _packed(f"{modality}.bank", model.calibration.means[modality])
             tensors[f"{modality}.potentials"] = model.calibration.potentials[modality]
     facts = {
         "format": FORMAT_VERSION,
@@ -61,26 +61,39 @@ def read_model(contents: bytes, where: str = "The model") -> SavedModel:
                 f"{where} has format {facts['format']!r}, but this release reads format "
                 f"{FORMAT_VERSION}. Upgrade FedTaste."
             )
-        return _checked({name: t.astype(np.float32) for name, t in tensors.items()}, facts)
-    except (SafetensorError, KeyError, TypeError, ValueError):
+        return _checked(tensors, facts)
+    except (SafetensorError, Rejected, KeyError, TypeError, ValueError):
         raise FedTasteError(
             f"{where} is damaged, or is not the model of an image-text run. Use the "
             "model.safetensors that such a run left."
         ) from None
 
 
-def _checked(tensors: Mapping[str, Floats], facts: Mapping[str, Any]) -> SavedModel:
-    prompts = {m: tensors[f"{m}.prompts"] for m in MODALITIES}
-    sound = all(t.size and np.isfinite(t).all() for t in tensors.values())
-    sound &= all(p.ndim == 4 and p.shape[1] == 2 for p in prompts.values())
+def _packed(name: str, values: Floats) -> dict[str, NDArray[Any]]:
+    tensor = encode(values, 8)
+    levels = np.frombuffer(tensor.data, np.int8).reshape(values.shape)
+    return {name: levels, f"{name}.scales": np.frombuffer(tensor.scales, "<f4")}
+
+
+def _unpacked(tensors: Mapping[str, NDArray[Any]], name: str, shape: Shape) -> Floats:
+    tensor = Tensor(
+        shape=tensors[name].shape,
+        encoding=Tensor.QUANTISED8,
+        data=tensors[name].tobytes(),
+        scales=tensors[f"{name}.scales"].tobytes(),
+    )
+    return decode(tensor, shape, name)
+
+
+def _checked(tensors: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> SavedModel:
+    prompts = {m: _unpacked(tensors, f"{m}.prompts", [_ANY, 2, _ANY, _ANY]) for m in MODALITIES}
     calibration = None
     if strength := float(facts["strength"]):
-        means = {m: tensors[f"{m}.bank"] * tensors[f"{m}.bank_scales"] for m in MODALITIES}
-        potentials = {m: tensors[f"{m}.potentials"] for m in MODALITIES}
-        size = tensors["image.bank_scales"].shape
-        sound &= all(means[m].shape == potentials[m].shape + size for m in MODALITIES)
-        sound &= 0 < strength <= 1 and means["image"].ndim == 2
+        potentials = {m: tensors[f"{m}.potentials"].astype(np.float32).ravel() for m in MODALITIES}
+        _, size = tensors["image.bank"].shape
+        means = {m: _unpacked(tensors, f"{m}.bank", [len(potentials[m]), size]) for m in MODALITIES}
+        usable = all(len(values) and np.isfinite(values).all() for values in potentials.values())
+        if not (usable and 0 < strength <= 1):
+            raise ValueError
         calibration = Calibration(means, potentials, strength)
-    if not sound:
-        raise ValueError
     return SavedModel(str(facts["backbone"]), str(facts["digest"]), prompts, calibration)

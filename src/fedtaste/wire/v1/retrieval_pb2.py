@@ -25,15 +25,47 @@ _sym_db = _symbol_database.Default()
 from fedtaste.wire.v1 import tensor_pb2 as fedtaste_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64taste/v1/retrieval.proto\x12\x0b\x66\x65\x64taste.v1\x1a\x18\x66\x65\x64taste/v1/tensor.proto\"\x98\x01\n\x0fRetrievalParcel\x12.\n\x07profile\x18\x01 \x01(\x0b\x32\x1d.fedtaste.v1.RetrievalProfile\x12*\n\rimage_prompts\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12)\n\x0ctext_prompts\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"+\n\x10RetrievalProfile\x12\x17\n\x0f\x62\x61\x63kbone_digest\x18\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64taste/v1/retrieval.proto\x12\x0b\x66\x65\x64taste.v1\x1a\x18\x66\x65\x64taste/v1/tensor.proto\"\xe4\x04\n\x0fRetrievalParcel\x12.\n\x07profile\x18\x01 \x01(\x0b\x32\x1d.fedtaste.v1.RetrievalProfile\x12*\n\rimage_prompts\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12)\n\x0ctext_prompts\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12#\n\x06orders\x18\x04 \x01(\x0b\x32\x13.fedtaste.v1.Orders\x12#\n\x06groups\x18\x05 \x01(\x0b\x32\x13.fedtaste.v1.Groups\x12\x30\n\rprompt_update\x18\x06 \x01(\x0b\x32\x19.fedtaste.v1.PromptUpdate\x12:\n\x12structural_payload\x18\x07 \x01(\x0b\x32\x1e.fedtaste.v1.StructuralPayload\x12)\n\tblueprint\x18\x08 \x01(\x0b\x32\x16.fedtaste.v1.Blueprint\x12#\n\x07\x61nchors\x18\t \x01(\x0b\x32\x12.fedtaste.v1.Means\x12 \n\x04\x62\x61nk\x18\n \x01(\x0b\x32\x12.fedtaste.v1.Means\x12!\n\x05trial\x18\x0b \x01(\x0b\x32\x12.fedtaste.v1.Trial\x12%\n\x07verdict\x18\x0c \x01(\x0b\x32\x14.fedtaste.v1.Verdict\x12+\n\x0fpublic_features\x18\r \x01(\x0b\x32\x12.fedtaste.v1.Means\x12)\n\x0clent_prompts\x18\x0e \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"\xf8\x01\n\x10RetrievalProfile\x12\x17\n\x0f\x62\x61\x63kbone_digest\x18\x01 \x01(\t\x12\x16\n\x0e\x65mbedding_size\x18\x02 \x01(\r\x12\x13\n\x0bimage_width\x18\x03 \x01(\r\x12\x12\n\ntext_width\x18\x04 \x01(\r\x12\x12\n\nhas_images\x18\x05 \x01(\x08\x12\x11\n\thas_texts\x18\x06 \x01(\x08\x12\x0e\n\x06labels\x18\x07 \x03(\t\x12\x14\n\x0c\x63\x61n_validate\x18\x08 \x01(\x08\x12\x10\n\x08\x63\x61n_test\x18\t \x01(\x08\x12\x14\n\x0cpublic_pairs\x18\n \x01(\r\x12\x15\n\rpublic_digest\x18\x0b \x01(\t\"Z\n\x06Orders\x12\x10\n\x08hold_out\x18\x01 \x01(\x08\x12\x14\n\x0csend_payload\x18\x02 \x01(\x08\x12\x14\n\x0csend_anchors\x18\x03 \x01(\x08\x12\x12\n\nbank_cells\x18\x04 \x01(\r\"Q\n\x06Groups\x12\x0e\n\x06labels\x18\x01 \x03(\t\x12\x10\n\x08\x63lusters\x18\x02 \x01(\r\x12%\n\tcentroids\x18\x03 \x01(\x0b\x32\x12.fedtaste.v1.Means\"\\\n\x05Means\x12)\n\x05image\x18\x01 \x01(\x0b\x32\x1a.fedtaste.v1.ModalityMeans\x12(\n\x04text\x18\x02 \x01(\x0b\x32\x1a.fedtaste.v1.ModalityMeans\"\x7f\n\rModalityMeans\x12$\n\x07vectors\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12#\n\x06groups\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12#\n\x06\x63ounts\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"\xcc\x01\n\x0cPromptUpdate\x12\"\n\x05image\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12!\n\x04text\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\x0f\n\x07samples\x18\x03 \x01(\r\x12\x35\n\x06losses\x18\x04 \x03(\x0b\x32%.fedtaste.v1.PromptUpdate.LossesEntry\x1a-\n\x0bLossesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x88\x01\n\x11StructuralPayload\x12#\n\x06groups\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\'\n\naffinities\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12%\n\x08spectrum\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"\x7f\n\tBlueprint\x12\"\n\x05\x65\x64ges\x18\x01 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\'\n\naffinities\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12%\n\x08spectrum\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\"\x8b\x02\n\x05Trial\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.fedtaste.v1.Trial.Entry\x12*\n\rimage_prompts\x18\x02 \x03(\x0b\x32\x13.fedtaste.v1.Tensor\x12)\n\x0ctext_prompts\x18\x03 \x03(\x0b\x32\x13.fedtaste.v1.Tensor\x12\x35\n\x0c\x63\x61librations\x18\x04 \x03(\x0b\x32\x1f.fedtaste.v1.HubnessCalibration\x1aI\n\x05\x45ntry\x12\x15\n\rimage_prompts\x18\x01 \x01(\r\x12\x14\n\x0ctext_prompts\x18\x02 \x01(\r\x12\x13\n\x0b\x63\x61libration\x18\x03 \x01(\r\"\xa5\x01\n\x12HubnessCalibration\x12 \n\x04\x62\x61nk\x18\x01 \x01(\x0b\x32\x12.fedtaste.v1.Means\x12-\n\x10image_potentials\x18\x02 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12,\n\x0ftext_potentials\x18\x03 \x01(\x0b\x32\x13.fedtaste.v1.Tensor\x12\x10\n\x08strength\x18\x04 \x01(\x02\"\xb7\x01\n\x07Verdict\x12+\n\x06scores\x18\x01 \x03(\x0b\x32\x1b.fedtaste.v1.Verdict.Scores\x12\r\n\x05pairs\x18\x02 \x01(\r\x1ap\n\x06Scores\x12\x37\n\x06values\x18\x01 \x03(\x0b\x32\'.fedtaste.v1.Verdict.Scores.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fedtaste.v1.retrieval_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_PROMPTUPDATE_LOSSESENTRY']._loaded_options = None
+  _globals['_PROMPTUPDATE_LOSSESENTRY']._serialized_options = b'8\001'
+  _globals['_VERDICT_SCORES_VALUESENTRY']._loaded_options = None
+  _globals['_VERDICT_SCORES_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_RETRIEVALPARCEL']._serialized_start=71
-  _globals['_RETRIEVALPARCEL']._serialized_end=223
-  _globals['_RETRIEVALPROFILE']._serialized_start=225
-  _globals['_RETRIEVALPROFILE']._serialized_end=268
+  _globals['_RETRIEVALPARCEL']._serialized_end=683
+  _globals['_RETRIEVALPROFILE']._serialized_start=686
+  _globals['_RETRIEVALPROFILE']._serialized_end=934
+  _globals['_ORDERS']._serialized_start=936
+  _globals['_ORDERS']._serialized_end=1026
+  _globals['_GROUPS']._serialized_start=1028
+  _globals['_GROUPS']._serialized_end=1109
+  _globals['_MEANS']._serialized_start=1111
+  _globals['_MEANS']._serialized_end=1203
+  _globals['_MODALITYMEANS']._serialized_start=1205
+  _globals['_MODALITYMEANS']._serialized_end=1332
+  _globals['_PROMPTUPDATE']._serialized_start=1335
+  _globals['_PROMPTUPDATE']._serialized_end=1539
+  _globals['_PROMPTUPDATE_LOSSESENTRY']._serialized_start=1494
+  _globals['_PROMPTUPDATE_LOSSESENTRY']._serialized_end=1539
+  _globals['_STRUCTURALPAYLOAD']._serialized_start=1542
+  _globals['_STRUCTURALPAYLOAD']._serialized_end=1678
+  _globals['_BLUEPRINT']._serialized_start=1680
+  _globals['_BLUEPRINT']._serialized_end=1807
+  _globals['_TRIAL']._serialized_start=1810
+  _globals['_TRIAL']._serialized_end=2077
+  _globals['_TRIAL_ENTRY']._serialized_start=2004
+  _globals['_TRIAL_ENTRY']._serialized_end=2077
+  _globals['_HUBNESSCALIBRATION']._serialized_start=2080
+  _globals['_HUBNESSCALIBRATION']._serialized_end=2245
+  _globals['_VERDICT']._serialized_start=2248
+  _globals['_VERDICT']._serialized_end=2431
+  _globals['_VERDICT_SCORES']._serialized_start=2319
+  _globals['_VERDICT_SCORES']._serialized_end=2431
+  _globals['_VERDICT_SCORES_VALUESENTRY']._serialized_start=2386
+  _globals['_VERDICT_SCORES_VALUESENTRY']._serialized_end=2431
 # @@protoc_insertion_point(module_scope)

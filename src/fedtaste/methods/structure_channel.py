@@ -1,0 +1,199 @@
+"""The aggregator's side of the structure channel: groups, anchors, the blueprint and the bank."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fedtaste.data.sample import MODALITIES, Modality
+from fedtaste.errors import FedTasteError, Rejected
+from fedtaste.methods.averaging import bounded_counts
+from fedtaste.methods.method import Member, Play, Round, ask
+from fedtaste.retrieval import messages
+from fedtaste.retrieval.messages import Anchors, Bank, Parcel, Prompts, Shapes, modalities_of
+from fedtaste.seeds import random_for
+from fedtaste.structure.blueprint import Blueprint, Payload, consolidate
+from fedtaste.structure.calibration import Floats
+from fedtaste.structure.groups import GroupMeans, cluster, pool
+from fedtaste.wire.v1 import retrieval_pb2 as wire
+
+ANCHOR_MEMORY = 0.5
+"""The share of an anchor's weight that is carried into the next round that reports it."""
+MAX_REPORTED_EDGES = 5_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The means that one node released."""
+
+    bank: Bank
+    anchors: Anchors
+    payload: Payload | None
+
+
+def expected(orders: wire.Orders) -> set[str]:
+    """The fields that a reply to these orders may have."""
+    asked = {
+        "bank": orders.bank_cells,
+        "anchors": orders.send_anchors,
+        "structural_payload": orders.send_payload,
+    }
+    return {field for field, wanted in asked.items() if wanted}
+
+
+class StructureChannel:
+    """A view of one round's state."""
+
+    def __init__(self, round: Round[Parcel], shapes: Shapes) -> None:
+        self._round, self._state, self._shapes = round, round.state, shapes
+        self.groups = wire.Groups.FromString(round.state.get("groups", b""))
+
+    @property
+    def anchors(self) -> wire.Means:
+        return wire.Means.FromString(self._state.get("anchors", b""))
+
+    @property
+    def blueprint(self) -> wire.Blueprint | None:
+        stored = self._state.get("blueprint")
+        return wire.Blueprint.FromString(stored) if stored else None
+
+    def agree_on_groups(self) -> Play[None]:
+        """Labels are the groups if a teacher holds two. Otherwise, clusters of teachers' data."""
+        round, settings = self._round, self._shapes.settings
+        teachers, nodes = round.with_role("teacher"), round.with_role("teacher", "student")
+        holders = Counter(
+            label for node in nodes for label in sorted(set(node.ready.profile.labels))
+        )
+        labels = sorted(label for label, _ in holders.most_common(messages.MAX_LABELS))
+        self.groups = wire.Groups(labels=labels)
+        if labels:
+            labelled = [node for node in nodes if node.ready.profile.labels]
+            self.absorb((yield from self.survey(labelled, wire.Orders(send_anchors=True), {})))
+        if any(len(teacher.ready.profile.labels) > 1 for teacher in teachers):
+            self.groups.centroids.CopyFrom(self.anchors)
+        else:
+            bank, _ = yield from self.gather_bank(teachers, {})
+            if len(bank["image"]):
+                centroids = cluster(bank, settings.clusters, random_for(round.seed, "clusters"))
+                self.groups.clusters = count = len(centroids["image"])
+                numbers = len(labels) + np.arange(count)
+                means = {m: GroupMeans(numbers, c, np.ones(count)) for m, c in centroids.items()}
+                self.groups.centroids.CopyFrom(messages.anchors_message(means))
+        self._state["groups"] = self.groups.SerializeToString()
+
+    def draw_first_blueprint(self) -> Play[None]:
+        teachers = self._round.with_role("teacher")
+        self.absorb((yield from self.survey(teachers, wire.Orders(send_payload=True), {})))
+        if self.blueprint is None:
+            raise FedTasteError(
+                "The blueprint has no active edges, so students could learn nothing from it. An "
+                "edge needs a teacher with two groups, each of at least --min-group (5 by default) "
+                "different images with captions. Give a teacher more, or more varied, pairs."
+            )
+
+    def gather_bank(
+        self, nodes: Sequence[Member[Parcel]], prompts: Prompts
+    ) -> Play[tuple[dict[Modality, Floats], dict[Modality, int]]]:
+        """The nodes' cell means, the teachers' first, and how many those are."""
+        size = self._shapes.settings.bank_size
+        held = Counter(m for node in nodes for m in modalities_of(node.ready.profile))
+        quota = max(1, size // max(held.values(), default=1))
+        surveys = yield from self.survey(nodes, wire.Orders(bank_cells=quota), prompts)
+        teachers = {node.name for node in nodes if node.role == "teacher"} & surveys.keys()
+        order = sorted(surveys, key=lambda name: name not in teachers)
+        bank = {}
+        for modality, nothing in self._shapes.bank(wire.Means(), 0).items():
+            parts = [nothing, *(surveys[name].bank[modality] for name in order)]
+            bank[modality] = np.concatenate(parts)[:size]
+        return bank, {m: sum(len(surveys[name].bank[m]) for name in teachers) for m in MODALITIES}
+
+    def survey(
+        self, nodes: Sequence[Member[Parcel]], orders: wire.Orders, prompts: Prompts
+    ) -> Play[dict[str, Survey]]:
+        members = {node.name: node for node in nodes}
+        held = {name: modalities_of(node.ready.profile) for name, node in members.items()}
+        parcels = {
+            modalities: Parcel(
+                orders=orders,
+                groups=self.groups,
+                **messages.prompt_fields({m: prompts[m] for m in modalities if m in prompts}),
+            )
+            for modalities in set(held.values())
+        }
+        tasks = {name: parcels[modalities] for name, modalities in held.items()}
+
+        def accept(name: str, reply: Parcel) -> Survey:
+            return self.read(members[name], reply, orders)
+
+        return (yield from ask("survey", tasks, accept, expected(orders)))
+
+    def read(self, member: Member[Parcel], reply: Parcel, orders: wire.Orders) -> Survey:
+        count = messages.group_count(self.groups)
+        bank = self._shapes.bank(reply.bank, orders.bank_cells)
+        anchors = self._shapes.anchors(reply.anchors, count)
+        sent = {modality for modality in MODALITIES if len(bank[modality])} | anchors.keys()
+        if not sent <= set(modalities_of(member.ready.profile)):
+            raise Rejected("it sent means of a modality that it does not hold")
+        payload = None
+        if orders.send_payload:
+            payload = self._shapes.payload(reply.structural_payload, count)
+        return Survey(bank, anchors, payload)
+
+    def absorb(self, surveys: Mapping[str, Survey]) -> None:
+        """Bring the anchors and the blueprint up to date."""
+        if reports := [survey.anchors for survey in surveys.values() if survey.anchors]:
+            anchors = self._shapes.anchors(self.anchors, messages.group_count(self.groups))
+            for modality in MODALITIES:
+                if parts := [report[modality] for report in reports if modality in report]:
+                    anchors[modality] = _refreshed(anchors.get(modality), parts)
+            self._state["anchors"] = messages.anchors_message(anchors).SerializeToString()
+        payloads = {name: survey.payload for name, survey in surveys.items() if survey.payload}
+        for name, payload in payloads.items():
+            self._state[f"payload/{name}"] = messages.payload_message(payload).SerializeToString()
+        if payloads:
+            blueprint = self._consolidated()
+            if len(blueprint.affinities):
+                self._state["blueprint"] = messages.blueprint_message(blueprint).SerializeToString()
+
+    def gauges(self) -> dict[str, float]:
+        gauges: dict[str, float] = {"groups": self.groups.clusters or len(self.groups.labels)}
+        if (blueprint := self.blueprint) is not None:
+            gauges["active_edges"] = blueprint.affinities.shape[0]
+        return gauges
+
+    def details(self) -> dict[str, Any]:
+        """The groups and the blueprint, for the report."""
+        clusters = [f"cluster {number + 1}" for number in range(self.groups.clusters)]
+        details: dict[str, Any] = {"groups": clusters or list(self.groups.labels)}
+        if (message := self.blueprint) is not None:
+            blueprint = self._shapes.blueprint(message, messages.group_count(self.groups))
+            strongest = np.argsort(-blueprint.affinities, kind="stable")[:MAX_REPORTED_EDGES]
+            ends = blueprint.edges[:, strongest] - (len(self.groups.labels) if clusters else 0)
+            edges = zip(*ends.tolist(), blueprint.affinities[strongest].tolist(), strict=True)
+            details["blueprint"] = {
+                "edges": [list(edge) for edge in edges if min(edge[:2]) >= 0],
+                "spectrum": blueprint.spectrum.tolist(),
+            }
+        return details
+
+    def _consolidated(self) -> Blueprint:
+        """Over each teacher's latest payload: a round's own are too few for a variance."""
+        settings, count = self._shapes.settings, messages.group_count(self.groups)
+        stored = (self._state.get(f"payload/{t.name}") for t in self._round.with_role("teacher"))
+        decoded = [wire.StructuralPayload.FromString(payload) for payload in stored if payload]
+        payloads = [self._shapes.payload(message, count) for message in decoded]
+        return consolidate(payloads, settings.neighbours, settings.stable_share)
+
+
+def _refreshed(old: GroupMeans | None, reports: Sequence[GroupMeans]) -> GroupMeans:
+    new = GroupMeans(
+        np.concatenate([report.groups for report in reports]),
+        np.concatenate([report.vectors for report in reports]),
+        bounded_counts(np.concatenate([report.counts for report in reports]).tolist()),
+    )
+    if old is None:
+        return pool([new])
+    fading = np.where(np.isin(old.groups, new.groups), ANCHOR_MEMORY, 1)
+    return pool([replace(old, counts=old.counts * fading), new])
