@@ -4,9 +4,13 @@ import os
 import secrets
 from pathlib import Path
 
+from fedtaste.errors import FedTasteError
+
 
 def write_whole(path: Path, contents: bytes | str, *, private: bool = False) -> None:
     """Replace ``path`` in one step. A private file is readable by its owner alone."""
+    if path.exists() and not path.is_file():
+        raise FedTasteError(f"Cannot write {path}: it is a folder or a device, not a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     mode = 0o600 if private else 0o666

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedtaste import run_folder
 from fedtaste.errors import FedTasteError
-from fedtaste.invitation import check_name, write_invitation
+from fedtaste.invitation import check_name, read_invitation, write_invitation
 from fedtaste.settings import Role
 from fedtaste.wire.transport import split_address
 from fedtaste_aggregator.authority import read_trusted
@@ -20,7 +20,7 @@ def issue_invitation(
     host, port = split_address(address, "--address")
     if host in ("0.0.0.0", "[::]") or port == 0:
         raise FedTasteError(f"A node cannot dial {address}. Give the address as that node sees it.")
-    if out.exists() and not (out.is_file() and out.suffix == ".invite"):
+    if out.exists() and not _invites(out, name):
         raise FedTasteError(f"{out} exists already. Choose another file with --out.")
     authority = read_trusted(Path(trust)) if trust and trust != "public" else None
     guests = GuestList(run)
@@ -32,6 +32,13 @@ def issue_invitation(
     except OSError:
         guests.revoke(name)  # so that the name can be invited again
         raise
+
+
+def _invites(path: Path, name: str) -> bool:
+    try:
+        return read_invitation(path).name == name
+    except FedTasteError:
+        return False
 
 
 def revoke_invitation(run: Path, name: str) -> None:

@@ -13,9 +13,7 @@ from fedtaste.worker import NodeContext, Worker
 
 def read_data(path: Path, settings: Configuration) -> tuple[Job, Any, list[str]]:
     """The job that the data suits, the data as its worker takes it, and lines that describe it."""
-    columns = Columns(
-        settings.image_column, settings.text_column, settings.label_column, settings.split_column
-    )
+    columns = Columns.of(settings)
     if is_graph(path):
         graph = read_graph(path, columns)
         return "graph", graph, graph.summary_lines()

@@ -6,17 +6,12 @@ from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
 
 from fedtaste.run_folder import MB
 from fedtaste.worker import Progress
+from fedtaste_workbench.score_table import show_scores
 
-_SCORES = {
-    "i2t_r1": "Image to text R@1",
-    "t2i_r1": "Text to image R@1",
-    "r1_sum": "R@1 sum",
-    "class_map": "Class mAP",
-}
+_HEADLINE = ("i2t_r1", "t2i_r1", "r1_sum", "class_map", "accuracy", "own_accuracy")
 
 
 class Display:
@@ -51,19 +46,11 @@ class Display:
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:
-    before, after = summary.get("zero_shot", {}), summary.get("final", {})
-    table = Table("Test data, %")
-    for column in ("Zero-shot", "Final", "Gain") if before else ("Final",):
-        table.add_column(column, justify="right")
-    for key in [key for key in _SCORES if key in after] or after:
-        cells = [f"{after[key]:.1f}"]
-        if before:
-            cells = [f"{before[key]:.1f}", *cells, f"{after[key] - before[key]:+.1f}"]
-        table.add_row(_SCORES.get(key, key.replace("_", " ").capitalize()), *cells)
-    console = Console(markup=False, highlight=False)
-    console.print(table)
+    final = summary.get("final", {})
+    shown = {key: final[key] for key in _HEADLINE if key in final} or final
+    show_scores("Test data, %", summary.get("zero_shot", {}), shown)
     traffic, rounds = sum(summary["bytes"].values()) / MB, summary["rounds"]
-    console.print(
+    print(
         f"{summary['method']}: {rounds} rounds in {summary['seconds']['total']:.0f} s, "
         f"{traffic:.1f} MB in all, {traffic / rounds:.2f} MB a round."
     )

@@ -53,7 +53,12 @@ def simulate_paths(
     started = time.monotonic()
     method_class(settings.method)  # a misspelt name is reported before the data is read
     source = read_source(settings, display, *paths)
-    return simulate_source(source, settings, out, display, started)
+    summary = simulate_source(source, settings, out, display, started)
+    if source.job == "retrieval":
+        from fedtaste_workbench.data_views import illustrate_simulation
+
+        illustrate_simulation(Path(summary["folder"]), source.data, settings, display.task)
+    return summary
 
 
 def simulate_source(
