@@ -1,10 +1,13 @@
 """The state machine alone: no sockets and no sleeping."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import toy
 from fedtaste.errors import Rejected
 from fedtaste.methods.method import Member, Round
 from fedtaste.settings import PatienceSettings, Settings
@@ -149,6 +152,14 @@ def test_without_a_quorum_the_round_waits_and_begins_afresh():
     table.answer("b", 1000.0, first)
     table.answer("ab")
     assert table.value == 1 and table.stored.record["missed"] == ["b", "c"]
+
+
+def test_phases_that_need_no_quorum_do_not_play_on_when_everyone_is_gone(monkeypatch):
+    monkeypatch.setattr(toy, "ask", partial(toy.ask, optional=True))
+    table = Table()
+    table.answer("a")
+    table.wait(DEADLINE)
+    assert table.machine.round == 1 and table.machine.waiting_for
 
 
 def test_bad_answers_are_left_out_and_cannot_stall_the_run():

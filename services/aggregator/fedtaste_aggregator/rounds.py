@@ -12,7 +12,7 @@ The rules, and the reasons for them:
 - A rejected answer counts towards the quorum but not towards the result. Otherwise one bad node
   could have a round played again for ever.
 - A phase without a quorum abandons the round, which begins again with those who are left, from the
-  same state. No round begins unless a quorum of all members is present.
+  same state. No round begins or goes on unless a quorum of all members is present.
 - Only the first answer with the current phase's ticket counts.
 """
 
@@ -244,7 +244,11 @@ class Rounds:
     def _step(self, attempt: _Attempt, now: float) -> None:
         """Hand the finished phase's replies to the method, and begin whatever comes next."""
         phase = attempt.phase
-        if phase and not phase.optional and attempt.answers < self._quorum(len(phase.tasks)):
+        deserted = len(self.members) - len(self.absent) < self._quorum(len(self.members))
+        unanswered = (
+            phase and not phase.optional and attempt.answers < self._quorum(len(phase.tasks))
+        )
+        if phase and (deserted or unanswered):
             reason = f"{attempt.answers} of {len(phase.tasks)} answered in {phase.name}"
             self._actions.append(Incident("quorum_lost", self.round, reason=reason))
             self._attempt = None

@@ -6,6 +6,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -100,9 +101,7 @@ class _Stream:
             metadata = (("authorization", f"Bearer {self._invitation.token}"),)
             self._call = channel.stream_stream(f"/{SERVICE}/{METHOD}")(metadata=metadata)
             try:
-                await self._converse()
-            except TimeoutError:
-                return "no answer"
+                return await self._converse()
             except grpc.aio.AioRpcError as error:
                 if error.code() in REFUSALS and not self.finished:
                     raise FedTasteError(
@@ -111,7 +110,6 @@ class _Stream:
                 return _printable(error.details())
             except Rejected as error:
                 raise FedTasteError(f"The aggregator broke the protocol: {error}") from None
-        return "the stream ended"
 
     def _channel(self) -> grpc.aio.Channel:
         invitation = self._invitation
@@ -127,14 +125,16 @@ class _Stream:
         credentials = grpc.ssl_channel_credentials(trusted)
         return grpc.aio.secure_channel(f"dns:///{invitation.address}", credentials, options)
 
-    async def _converse(self) -> None:
+    async def _converse(self) -> str:
         node, assembler = self._node, Assembler(AggregatorMessage)
-        async with asyncio.timeout(self._patience_s):
-            hello = Hello(protocol=PROTOCOL, name=node.name, role=node.role)
-            await self._send(NodeMessage(hello=hello))
-            first = await self._receive(assembler)
+        first = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience_s):
+                hello = Hello(protocol=PROTOCOL, name=node.name, role=node.role)
+                await self._send(NodeMessage(hello=hello))
+                first = await self._receive(assembler)
         if first is None:
-            return
+            return "no answer"
         if not first.HasField("welcome"):
             raise Rejected("its first message was not a Welcome")
         self.welcomed = True
@@ -151,6 +151,7 @@ class _Stream:
             await asyncio.gather(*tasks, return_exceptions=True)
         for task in done:
             task.result()
+        return "the stream ended"
 
     async def _listen(self, assembler: Assembler[AggregatorMessage]) -> None:
         while (message := await self._receive(assembler)) is not None:

@@ -30,8 +30,15 @@ async def join(
     public_path: Path | None = None,
 ) -> Path:
     """Take part in a run to its end, and return the model's path."""
-    if invite:
-        read_invitation(invite)  # a wrong path is reported before the slow reading of the data
+    invitation = read_invitation(invite) if invite else None
+    if invitation:
+        for flag, given in (("role", role), ("name", name)):
+            if given and (invited := getattr(invitation, flag)) not in (None, given):
+                raise FedTasteError(f"--{flag} is {given}, but the invitation is for {invited}.")
+        role, name = role or invitation.role, name or invitation.name
+    if role is None:
+        raise FedTasteError("Say with --role what this is: teacher, student, owner or evaluator.")
+    name = check_name(name or _name_after(data_path, role))
     job, data, description = await asyncio.to_thread(read_data, data_path, settings)
     for line in description:
         log("data", note=line)
@@ -42,30 +49,21 @@ async def join(
             raise FedTasteError(
                 f"--public-data must hold images with texts, but {public_path} is a graph."
             )
-    invitation = read_invitation(invite) if invite else await _await_local(settings.connect_s)
-    for flag, given, invited in (("role", role, invitation.role), ("name", name, invitation.name)):
-        if given and invited and given != invited:
-            raise FedTasteError(f"--{flag} is {given}, but the invitation is for {invited}.")
-    role = role or invitation.role
-    if role is None:
-        raise FedTasteError(
-            "Say with --role what this node is: teacher, student, owner or evaluator."
-        )
     await asyncio.to_thread(check_role, job, data, role)
-    name = check_name(name or invitation.name or _name_after(data_path, role))
+    first = invitation or await _await_local(settings.connect_s)
     # Each run has its own folder, so that joining the next one overwrites nothing.
-    run = hashlib.sha256(invitation.token.encode()).hexdigest()[:6]
+    run = hashlib.sha256(first.token.encode()).hexdigest()[:6]
     out = out or Path("runs/nodes") / f"{name}-{run}"
 
     def current() -> Invitation:
         path = invite or local_invitation_path()
-        latest = read_invitation(path) if path.exists() else invitation
-        return latest if latest.token == invitation.token else invitation
+        latest = read_invitation(path) if path.exists() else first
+        return latest if latest.token == first.token else first
 
     executor = ThreadPoolExecutor(1, "worker")
     create = partial(create_worker, job, data)
     node = Node(name, role, job, create, settings, out, executor, _Reporter(), public)
-    if not node.has_finished(invitation.token):
+    if not node.has_finished(first.token):
         await take_part(node, current)
     log("complete", model=str(out / run_folder.MODEL))
     return out / run_folder.MODEL

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from fedtaste import run_folder
 from fedtaste.data.sample import Sample
-from fedtaste.errors import FedTasteError, Rejected
+from fedtaste.errors import FedTasteError
 from fedtaste.events import log
 from fedtaste.files import write_whole
 from fedtaste.methods import method_class
@@ -122,7 +122,7 @@ class Node:
         try:
             settings = Settings.model_validate_json(document)
         except ValueError:
-            raise Rejected(
+            raise FedTasteError(
                 "The aggregator's settings are not valid here. Install the same FedTaste on both."
             ) from None
         if method_class(settings.method).job != self.job:
