@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from fedtaste.errors import Rejected
 from fedtaste.wire import framing, tensors
 from fedtaste.wire.framing import CHUNK_BYTES, Assembler, bytes_by_kind, to_frames
-from fedtaste.wire.parcels import Received, Sent, digests
+from fedtaste.wire.parcels import Received, Sent, digests, without
 from fedtaste.wire.v1.federation_pb2 import AggregatorMessage, Chunk, Done, Parcel, Task
 from fedtaste.wire.v1.retrieval_pb2 import RetrievalParcel
 
@@ -47,8 +47,8 @@ def test_a_field_is_sent_only_when_it_changes_and_always_arrives(history):
         parcel = RetrievalParcel(
             **{name: tensors.encode([value]) for name, value in values.items()}
         )
-        on_the_wire = RetrievalParcel()
-        unchanged = sent.omit(parcel, digests(parcel), on_the_wire)
+        unchanged = sent.unchanged(digests(parcel))
+        on_the_wire = RetrievalParcel(**without(parcel, unchanged))
         assert set(unchanged) == {name for name in values if last.get(name) == values[name]}
         assert not any(on_the_wire.HasField(name) for name in unchanged)
         received.restore(on_the_wire, unchanged)

@@ -16,10 +16,10 @@ from fedtaste.events import log
 from fedtaste.methods.method import Member, Method
 from fedtaste.run_folder import MB
 from fedtaste.settings import PatienceSettings
-from fedtaste.wire.parcels import digests, unwrap
+from fedtaste.wire.parcels import unwrap
 from fedtaste.wire.v1.federation_pb2 import AggregatorMessage, Done, Parcel, Result, Welcome
 from fedtaste_aggregator.guests import GuestList
-from fedtaste_aggregator.link import Link
+from fedtaste_aggregator.link import Link, Packet, SharedTask
 from fedtaste_aggregator.rounds import Action, Assign, Commit, Deliver, Incident, Rounds
 from fedtaste_aggregator.status import Presence, Stage, Status, finished_rounds
 from fedtaste_aggregator.store import Store, Traffic
@@ -50,7 +50,7 @@ class Coordinator:
         self._incidents: Counter[str] = Counter(store.facts.get("incidents", {}))
         self._clocked = time.monotonic()
         self._halted = False
-        self._done: AggregatorMessage | None = None
+        self._done: Packet | None = None
         self._rounds = Rounds(method, patience, store.load(), self._clocked)
         self._delivered = set(store.facts.get("delivered", ()))
         for name in list(self._rounds.members) if "summary" in store.facts else self._delivered:
@@ -69,7 +69,7 @@ class Coordinator:
         self._rounds.connected(name)
         facts = self._store.facts
         welcome = Welcome(run_id=facts["run_id"], settings=json.dumps(facts["settings"]))
-        link.post(AggregatorMessage(welcome=welcome))
+        link.post(Packet(AggregatorMessage(welcome=welcome)))
         log("connected", node=name, role=role)
 
     def detach(self, link: Link) -> None:
@@ -195,16 +195,16 @@ class Coordinator:
             self.outcome.set_result(None)
 
     def _perform(self, actions: list[Action]) -> None:
-        known: dict[int, dict[str, bytes]] = {}  # nodes often share one parcel
+        shared: dict[tuple[int, int], SharedTask] = {}
         for action in actions:
             match action:
-                case Assign(node=node, parcel=parcel):
-                    if id(parcel) not in known:
-                        known[id(parcel)] = digests(parcel)
-                    self._links[node].post_task(self._method.job, action, known[id(parcel)])
+                case Assign(node=node, ticket=ticket, parcel=parcel):
+                    if (key := (ticket, id(parcel))) not in shared:
+                        shared[key] = SharedTask(self._method.job, action)
+                    self._links[node].post(shared[key])
                 case Deliver(node):
-                    self._done = self._done or AggregatorMessage(
-                        done=Done(model=self._store.model())
+                    self._done = self._done or Packet(
+                        AggregatorMessage(done=Done(model=self._store.model()))
                     )
                     self._links[node].post(self._done)
                 case Incident(kind, number, node, reason):

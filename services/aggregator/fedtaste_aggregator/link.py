@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
 
 from fedtaste.run_folder import Direction
 from fedtaste.wire.framing import Assembler, bytes_by_kind, to_frames
-from fedtaste.wire.parcels import Sent
-from fedtaste.wire.v1.federation_pb2 import AggregatorMessage, NodeMessage
+from fedtaste.wire.parcels import Sent, digests, without
+from fedtaste.wire.v1.federation_pb2 import AggregatorMessage, NodeMessage, Task
 from fedtaste_aggregator.guests import Guest
 from fedtaste_aggregator.rounds import Assign
 from fedtaste_aggregator.store import Traffic
@@ -21,6 +21,41 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, bytes]"
 class Ending(NamedTuple):
     code: grpc.StatusCode
     reason: str
+
+
+class Packet:
+    """A message made ready for the wire once, however many nodes get it."""
+
+    def __init__(self, message: AggregatorMessage) -> None:
+        self.body = message.WhichOneof("body") or ""
+        self.frames = to_frames(message)
+        self.sizes = bytes_by_kind(message, sum(map(len, self.frames)))
+
+
+class SharedTask:
+    """The task of all the nodes that share a parcel. They differ in the fields that they have."""
+
+    body = "task"
+
+    def __init__(self, job: str, task: Assign) -> None:
+        self._job = job
+        self._task = task
+        self._digests = digests(task.parcel)
+        self._packets: dict[tuple[str, ...], Packet] = {}
+
+    def packet(self, sent: Sent) -> Packet:
+        unchanged, task = sent.unchanged(self._digests), self._task
+        if unchanged not in self._packets:
+            message = AggregatorMessage(
+                task=Task(
+                    round=task.round, phase=task.phase, ticket=task.ticket, unchanged=unchanged
+                )
+            )
+            inner = getattr(message.task.parcel, self._job)
+            for name, value in without(task.parcel, unchanged).items():
+                getattr(inner, name).CopyFrom(value)
+            self._packets[unchanged] = Packet(message)
+        return self._packets[unchanged]
 
 
 class Link:
@@ -35,16 +70,13 @@ class Link:
         self._context = context
         self._traffic = traffic
         self._sent = Sent()
+        self._assembler = Assembler(NodeMessage)
         # One slot for each kind of message: a node that does not read cannot fill the memory.
-        self._outbox: dict[str, AggregatorMessage | tuple[str, Assign, dict[str, bytes]]] = {}
+        self._outbox: dict[str, Packet | SharedTask] = {}
         self._posted = asyncio.Event()
 
-    def post(self, message: AggregatorMessage) -> None:
-        self._outbox[message.WhichOneof("body") or ""] = message
-        self._posted.set()
-
-    def post_task(self, job: str, task: Assign, digests: dict[str, bytes]) -> None:
-        self._outbox["task"] = (job, task, digests)
+    def post(self, item: Packet | SharedTask) -> None:
+        self._outbox[item.body] = item
         self._posted.set()
 
     def end(self, code: grpc.StatusCode, reason: str) -> None:
@@ -57,27 +89,21 @@ class Link:
             self._posted.clear()
             while self._outbox:
                 item = self._outbox.pop(next(iter(self._outbox)))
-                message = self._task_message(*item) if isinstance(item, tuple) else item
-                frames = to_frames(message)
-                self.count("down", message, sum(map(len, frames)))
-                for frame in frames:
+                if isinstance(item, SharedTask):
+                    item = item.packet(self._sent)
+                    self.owed += 1
+                self.count("down", item.sizes)
+                for frame in item.frames:
                     await self._context.write(frame)
 
-    async def read(self) -> AsyncIterator[tuple[NodeMessage, int]]:
-        assembler = Assembler(NodeMessage)
+    async def read(self) -> tuple[NodeMessage, int] | None:
+        """The next message and its size, or None at the end of the stream."""
         while isinstance(frame := await self._context.read(), bytes):
-            if whole := assembler.add(frame):
-                self.count("up", *whole)
-                yield whole
+            if whole := self._assembler.add(frame):
+                self.count("up", bytes_by_kind(*whole))
+                return whole
+        return None
 
-    def count(self, direction: Direction, message: Any, size: int) -> None:
-        for kind, part in bytes_by_kind(message, size).items():
-            self._traffic[self.guest.name, self.guest.role, direction, kind] += part
-
-    def _task_message(self, job: str, task: Assign, digests: dict[str, bytes]) -> AggregatorMessage:
-        message = AggregatorMessage()
-        body = message.task
-        body.round, body.phase, body.ticket = task.round, task.phase, task.ticket
-        body.unchanged.extend(self._sent.omit(task.parcel, digests, getattr(body.parcel, job)))
-        self.owed += 1
-        return message
+    def count(self, direction: Direction, sizes: Mapping[str, int]) -> None:
+        for kind, size in sizes.items():
+            self._traffic[self.guest.name, self.guest.role, direction, kind] += size

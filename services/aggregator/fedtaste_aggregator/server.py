@@ -30,6 +30,8 @@ TICK_S = 0.25
 REMINDER_S = 30
 # Without this, a second server would bind the same port in silence.
 _EXCLUSIVE = ("grpc.so_reuseport", 0)
+# Each connection keeps its read buffer, which would otherwise grow to the size of an update.
+_SMALL_BUFFERS = ("grpc.experimental.tcp_max_read_buffer_size", 2**16)
 
 
 @dataclass
@@ -115,7 +117,7 @@ async def start_aggregator(
         )
         server = grpc.aio.server(
             handlers=[Service(coordinator).handler()],
-            options=[*stream_options(settings.heartbeat_s), _EXCLUSIVE],
+            options=[*stream_options(settings.heartbeat_s), _EXCLUSIVE, _SMALL_BUFFERS],
         )
         with _binding(settings.listen, "--listen"):
             port = server.add_secure_port(settings.listen, grpc.ssl_server_credentials(key_pairs))

@@ -13,12 +13,12 @@ from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.events import log
 from fedtaste.invitation import check_name
 from fedtaste.settings import Role
-from fedtaste.wire.framing import CHUNK_BYTES, Assembler
+from fedtaste.wire.framing import CHUNK_BYTES, Assembler, bytes_by_kind
 from fedtaste.wire.transport import METHOD, PROTOCOL, SERVICE
 from fedtaste.wire.v1.federation_pb2 import AggregatorMessage, Heartbeat, NodeMessage
 from fedtaste_aggregator.coordinator import Coordinator
 from fedtaste_aggregator.guests import Guest
-from fedtaste_aggregator.link import Context, Ending, Link
+from fedtaste_aggregator.link import Context, Ending, Link, Packet
 
 HELLO_TIMEOUT_S = 30
 MAX_PROFILE_BYTES = 16 * 2**20
@@ -100,7 +100,7 @@ class Service:
         if not self._allowances[guest.name].spend(len(frame)):
             return _TOO_FAST
         link = Link(context, token, guest, self._coordinator.traffic)
-        link.count("up", *whole)
+        link.count("up", bytes_by_kind(*whole))
         return link
 
     async def _hold(self, link: Link) -> Ending:
@@ -122,26 +122,30 @@ class Service:
         return link.ended.result()
 
     async def _read(self, link: Link) -> None:
+        while not link.ended.done() and (whole := await link.read()):
+            self._handle(link, *whole)
+            del whole  # or every link would hold its last update until the next one comes
+
+    def _handle(self, link: Link, message: NodeMessage, size: int) -> None:
         coordinator = self._coordinator
-        async for message, size in link.read():
-            self._guests.refresh()
-            if not coordinator.still_welcome(link):
-                return
-            body = message.WhichOneof("body")
-            if body == "result" and link.owed:
-                link.owed -= 1
-            elif not self._allowances[link.guest.name].spend(size):
-                link.end(*_TOO_FAST)
-                return
-            if body == "heartbeat":
-                link.post(AggregatorMessage(heartbeat=Heartbeat()))
-            elif body == "ready" and not link.ready:
-                if size > MAX_PROFILE_BYTES:
-                    raise Rejected(f"a profile may have {MAX_PROFILE_BYTES:,} bytes, not {size:,}")
-                coordinator.ready(link, message.ready)
-            elif body == "result" and link.ready:
-                coordinator.answered(link, message.result)
-            elif body == "goodbye" and link.ready:
-                coordinator.farewell(link)
-            else:
-                raise Rejected(f"a message of kind {body} is out of turn")
+        self._guests.refresh()
+        if not coordinator.still_welcome(link):
+            return
+        body = message.WhichOneof("body")
+        if body == "result" and link.owed:
+            link.owed -= 1
+        elif not self._allowances[link.guest.name].spend(size):
+            link.end(*_TOO_FAST)
+            return
+        if body == "heartbeat":
+            link.post(Packet(AggregatorMessage(heartbeat=Heartbeat())))
+        elif body == "ready" and not link.ready:
+            if size > MAX_PROFILE_BYTES:
+                raise Rejected(f"a profile may have {MAX_PROFILE_BYTES:,} bytes, not {size:,}")
+            coordinator.ready(link, message.ready)
+        elif body == "result" and link.ready:
+            coordinator.answered(link, message.result)
+        elif body == "goodbye" and link.ready:
+            coordinator.farewell(link)
+        else:
+            raise Rejected(f"a message of kind {body} is out of turn")

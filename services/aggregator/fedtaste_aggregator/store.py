@@ -27,7 +27,9 @@ from fedtaste_aggregator.rounds import Checkpoint, Commit
 Traffic = Counter[tuple[str, str, Direction, str]]
 """Bytes by node, role, direction and kind."""
 
+# With the usual 4 KB pages, storing the prompts takes hundreds of system calls a round.
 _SCHEMA = f"""
+PRAGMA page_size = 16384;
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE blobs (key TEXT PRIMARY KEY, type TEXT NOT NULL, crc INT NOT NULL, data BLOB NOT NULL);

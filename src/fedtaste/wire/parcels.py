@@ -1,7 +1,7 @@
 """A job's parcel inside the Parcel message, without the fields that the node already has."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from google.protobuf.message import Message
@@ -37,22 +37,21 @@ def digests(inner: Message) -> dict[str, bytes]:
     }
 
 
+def without(inner: Message, names: Collection[str]) -> dict[str, Message]:
+    return {name: value for name, value in fields(inner).items() if name not in names}
+
+
 class Sent:
     """The aggregator's memory of the last value of each field that it sent on one stream."""
 
     def __init__(self) -> None:
         self._digests: dict[str, bytes] = {}
 
-    def omit(self, inner: Message, known: dict[str, bytes], into: Message) -> list[str]:
-        """Copy the changed fields of ``inner``, whose digests are ``known``; name the others."""
-        unchanged = []
-        for name, value in fields(inner).items():
-            if self._digests.get(name) == known[name]:
-                unchanged.append(name)
-            else:
-                getattr(into, name).CopyFrom(value)
+    def unchanged(self, known: dict[str, bytes]) -> tuple[str, ...]:
+        """Note the digests of a parcel about to be sent, and name the fields to leave out."""
+        names = tuple(name for name in known if self._digests.get(name) == known[name])
         self._digests.update(known)
-        return unchanged
+        return names
 
 
 class Received:

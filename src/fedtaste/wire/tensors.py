@@ -55,14 +55,14 @@ def decode(tensor: Tensor, shape: Shape, what: str, limit: float = 1e12) -> NDAr
     bits = _BITS.get(tensor.encoding)
     if bits is None:
         raise Rejected(f"{what} must hold real numbers")
-    size = _checked_size(tensor, shape, bits, what)
+    size, data = _checked_data(tensor, shape, bits, what)
     values: NDArray[Any]
     if bits >= 16:
-        values = np.frombuffer(tensor.data, f"<f{bits // 8}").astype(np.float32, copy=False)
+        values = np.frombuffer(data, f"<f{bits // 8}").astype(np.float32, copy=False)
     else:
         if len(tensor.scales) != 4 * math.ceil(size / BLOCK):
             raise Rejected(f"{what} has the wrong number of scales")
-        levels: NDArray[Any] = np.frombuffer(tensor.data, np.int8)
+        levels: NDArray[Any] = np.frombuffer(data, np.int8)
         if bits == 4:
             pairs = levels.view(np.uint8)
             levels = np.stack([pairs & 15, pairs >> 4], axis=1).view(np.int8).ravel() - 8
@@ -84,23 +84,24 @@ def decode_indices(tensor: Tensor, shape: Shape, what: str, within: range) -> ND
     """Unpack whole numbers of the given shape, each of them in ``within``."""
     if tensor.encoding != Tensor.INT32:
         raise Rejected(f"{what} must hold whole numbers")
-    size = _checked_size(tensor, shape, 32, what)
-    values = np.frombuffer(tensor.data, "<i4").astype(np.int64)
+    size, data = _checked_data(tensor, shape, 32, what)
+    values = np.frombuffer(data, "<i4").astype(np.int64)
     if size and not within.start <= values.min() <= values.max() < within.stop:
         raise Rejected(f"{what} holds numbers outside {within.start} to {within.stop - 1}")
     return values.reshape(tuple(tensor.shape))
 
 
-def _checked_size(tensor: Tensor, shape: Shape, bits: int, what: str) -> int:
+def _checked_data(tensor: Tensor, shape: Shape, bits: int, what: str) -> tuple[int, bytes]:
+    """The number of values, and their bytes, which protobuf copies each time they are asked for."""
     if len(tensor.shape) != len(shape) or not all(
         size in allowed if isinstance(allowed, range) else size == allowed
         for size, allowed in zip(tensor.shape, shape, strict=True)
     ):
         raise Rejected(f"{what} has shape {list(tensor.shape[:8])}, not {list(shape)}")
-    size = math.prod(tensor.shape)
-    if len(tensor.data) != (size * bits + 7) // 8:
-        raise Rejected(f"{what} has {len(tensor.data)} bytes, which does not fit its shape")
-    return size
+    size, data = math.prod(tensor.shape), tensor.data
+    if len(data) != (size * bits + 7) // 8:
+        raise Rejected(f"{what} has {len(data)} bytes, which does not fit its shape")
+    return size, data
 
 
 def _in_blocks(values: NDArray[Any]) -> NDArray[Any]:
