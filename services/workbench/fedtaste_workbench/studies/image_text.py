@@ -1,0 +1,126 @@
+"""The studies of image-text retrieval. Tables and figures are those of the FedTaste paper."""
+
+from functools import partial
+
+from fedtaste_workbench.studies.grid import Study, Variant
+
+REDUCED = {"rounds": 10, "local_epochs": 1, "prompt_depth": 2, "warmup_rounds": 2}
+SCORES = ("r1_sum", "class_map")
+
+_study = partial(Study, job="retrieval", measures=SCORES, reduced=REDUCED)
+_paper = partial(Variant, method="fedtaste-paper")
+_ours = partial(Variant, method="fedtaste")
+
+
+def _methods(*names: str) -> list[Variant]:
+    return [Variant(name, method=name) for name in names]
+
+
+def _uncalibrated(name: str) -> Variant:
+    return Variant(f"{name}, uncalibrated", method=name, scores="uncalibrated")
+
+
+ZERO_SHOT = Variant("zero-shot", method="teachers-only", scores="zero_shot")
+# One epoch a round whatever the budget, since this node has all the data in every round.
+CENTRALIZED = Variant("centralized", method="centralized", local_epochs=1)
+RIVALS = _methods("fedavg", "fedprox", "fediot", "creamfl", "fedcola", "fedtaste-paper")
+TEACHERS, FEDTASTE = _methods("teachers-only", "fedtaste")
+WITH_AND_WITHOUT = [
+    ZERO_SHOT,
+    _uncalibrated("teachers-only"),
+    TEACHERS,
+    _uncalibrated("fedtaste"),
+    FEDTASTE,
+]
+
+STUDIES = [
+    _study(
+        name="students",
+        title="What the students add",
+        rows=WITH_AND_WITHOUT,
+        against=TEACHERS.label,
+    ),
+    _study(
+        name="references",
+        title="The default beside the printed method and central training",
+        rows=[ZERO_SHOT, *_methods("fedtaste-paper"), TEACHERS, FEDTASTE, CENTRALIZED],
+        against=ZERO_SHOT.label,
+    ),
+    _study(
+        name="scenarios",
+        title="Six scenarios (Tables 2 and 3)",
+        rows=[ZERO_SHOT, *RIVALS, _uncalibrated("fedtaste"), FEDTASTE],
+        columns=[
+            Variant("Default"),
+            Variant("α = 0.1", alpha=0.1),
+            Variant("r = 0.125", participation=0.125),
+            Variant("More image", image_participation=0.33),
+            Variant("More text", text_participation=0.33),
+            Variant("Fewer pairs", teacher_participation=0.125),
+        ],
+        against=FEDTASTE.label,
+        plot="lines",
+    ),
+    _study(
+        name="cost",
+        title="Traffic against score (Table 4)",
+        rows=[*RIVALS, TEACHERS, FEDTASTE],
+        measures=("mb_per_round", *SCORES),
+        plot="cost",
+    ),
+    _study(
+        name="domain",
+        title="Students from another domain (Table 5)",
+        rows=[TEACHERS, _uncalibrated("fedtaste"), FEDTASTE],
+        columns=[Variant("Same domain"), Variant("Other domain", other_domain=True)],
+        against=TEACHERS.label,
+    ),
+    _study(
+        name="ablation",
+        title="The printed method, term by term (Table 6)",
+        rows=[
+            _paper("A: no prompts", scores="zero_shot"),
+            _paper("B: prompts", topology_weight=0, spectral_weight=0, norm_weight=0),
+            _paper(
+                "C: B + first order",
+                topology_weight=0,
+                spectral_weight=0,
+                norm_weight=0,
+                first_order_weight=1,
+            ),
+            _paper("D: B + topology", spectral_weight=0, norm_weight=0),
+            _paper("E: D + spectral", norm_weight=0),
+            _paper("F: E + norm"),
+        ],
+        against="B: prompts",
+    ),
+    _study(
+        name="additions",
+        title="The default, with one part off at a time",
+        rows=[
+            FEDTASTE,
+            _ours("no calibration", scores="uncalibrated"),
+            _ours("no anchors", anchor_weight=0),
+            _ours("no student steps", student_step=0),
+            _ours("student steps not validated", validate_students=False),
+            _ours("no average of rounds", average_rounds=False),
+            _ours("last round, not the best", keep_best=False),
+            _ours("no topology or spectral term", topology_weight=0, spectral_weight=0),
+        ],
+        against=FEDTASTE.label,
+    ),
+    _study(
+        name="eigenvalues",
+        title="The number of eigenvalues, K (Figure 4a)",
+        rows=_methods("fedtaste-paper", "fedtaste"),
+        columns=[Variant(f"K = {k}", eigenvalues=k) for k in (1, 3, 5, 7, 9)],
+        plot="lines",
+    ),
+    _study(
+        name="topology",
+        title="The topology weight, β (Figure 4b)",
+        rows=_methods("fedtaste-paper", "fedtaste"),
+        columns=[Variant(f"β = {beta}", topology_weight=beta) for beta in (0, 0.1, 0.5, 1)],
+        plot="lines",
+    ),
+]

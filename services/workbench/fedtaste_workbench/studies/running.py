@@ -1,0 +1,74 @@
+"""Playing a study's cells, seed by seed, and writing what it has found so far."""
+
+from pathlib import Path
+from typing import Any
+
+from fedtaste.errors import FedTasteError
+from fedtaste.files import write_whole
+from fedtaste.settings import Configuration, NodeSettings
+from fedtaste_workbench.display import Display
+from fedtaste_workbench.splitting import read_source
+from fedtaste_workbench.studies.grid import Budget, Cell, Study
+from fedtaste_workbench.studies.plots import draw
+from fedtaste_workbench.studies.results import COST, Result, Results, result_of
+from fedtaste_workbench.studies.runs import Runs
+
+_DATA = {"retrieval": "images with captions", "graph": "a graph"}
+
+
+def run_study(
+    study: Study,
+    settings: Configuration,
+    out: Path,
+    display: Display,
+    data: Path | None = None,
+    image_data: Path | None = None,
+    text_data: Path | None = None,
+    *,
+    seeds: int | None = None,
+    budget: Budget = "full",
+) -> Results:
+    """Write NAME.csv, .md and .png in ``out`` after each seed. The runs go to ``out/runs``."""
+    shared = study.shared_settings(settings, budget)
+    numbers = range(settings.seed, settings.seed + (seeds or study.seeds))
+    grids = [study.cells(shared, seed) for seed in numbers]
+    if study.needs_other_domain != bool(image_data or text_data):
+        verb = "needs" if study.needs_other_domain else "does not use"
+        raise FedTasteError(f"The study {study.name} {verb} --image-data or --text-data.")
+    source = read_source(settings, display, data, image_data, text_data)
+    if source.job != study.job:
+        raise FedTasteError(f"The study {study.name} needs {_DATA[study.job]} as --data.")
+    runs = Runs(out / "runs", source)
+    results = Results(study, _describe(shared, data, image_data, text_data))
+    for cells in grids:
+        # Cells that another process is playing are left until last.
+        found = [_play(runs, cell, display, wait=False) for cell in cells]
+        for cell, result in zip(cells, found, strict=True):
+            results.results += filter(None, [result or _play(runs, cell, display, wait=True)])
+        results.write_csv(out / f"{study.name}.csv")
+        write_whole(out / f"{study.name}.md", results.markdown())
+        if set(results.measures) - {COST}:
+            write_whole(out / f"{study.name}.png", draw(results))
+    return results
+
+
+def _play(runs: Runs, cell: Cell, display: Display, *, wait: bool) -> Result | None:
+    run, seed = runs.folder(cell).name, cell.settings.seed
+    if not (summary := runs.finished(cell)):
+        display.say([", ".join(filter(None, (f"Seed {seed}", cell.column, cell.row)))])
+        try:
+            summary = runs.play(cell, display, wait=wait)
+        except Exception as error:  # even a bug in one cell must not cost a night's other cells
+            reason = str(error) if isinstance(error, FedTasteError | OSError) else repr(error)
+            display.say([f"Failed: {reason}"])
+            return Result(cell.row, cell.column, seed, run, {}, reason)
+    return result_of(cell, run, summary) if summary else None
+
+
+def _describe(shared: dict[str, Any], data: Path | None, *pools: Path | None) -> str:
+    hidden = {"seed", *NodeSettings.model_fields} - {"min_group"}
+    flags = [f"{name}={value}" for name, value in shared.items() if name not in hidden]
+    sources = [f"`{path}`" for path in (data, *pools) if path]
+    sources = sources if data else ["handwritten digits", *sources]
+    chosen = f"`{' '.join(flags)}`" if flags else "the defaults"
+    return f"Data: {', '.join(sources)}. Settings: {chosen}."

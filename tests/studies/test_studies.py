@@ -1,0 +1,191 @@
+import csv
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fedtaste.data.graph_partition import write_graph
+from fedtaste.data.sample import Sample
+from fedtaste.errors import FedTasteError
+from fedtaste.methods import create_method
+from fedtaste.methods.fedsage import FedSage
+from fedtaste.settings import configure
+from fedtaste_workbench import simulate
+from fedtaste_workbench.display import Display
+from fedtaste_workbench.splitting import Source
+from fedtaste_workbench.studies import STUDIES, runs
+from fedtaste_workbench.studies.grid import Study, Variant
+from fedtaste_workbench.studies.results import Result, Results
+from fedtaste_workbench.studies.running import run_study
+from graph_federation import citation_graph
+
+FEDERATED, CENTRAL = Variant("federated", method="fedsage"), Variant("central", method="globsage")
+GRID = Study(
+    name="grid",
+    title="A grid",
+    job="graph",
+    rows=[FEDERATED, CENTRAL],
+    columns=[Variant("two", owners=2), Variant("three", owners=3)],
+    measures=("accuracy", "class_map"),
+    reduced={"rounds": 2, "partition": "random"},
+    seeds=2,
+    against="central",
+)
+ONE_CELL = replace(GRID, rows=[FEDERATED], columns=GRID.columns[:1], seeds=1, against=None)
+
+
+@pytest.fixture
+def graph(tmp_path):
+    write_graph(citation_graph(nodes=200), tmp_path / "graph")
+    return tmp_path / "graph"
+
+
+@pytest.fixture
+def play(graph, tmp_path):
+    def play(study, **settings):
+        out, display = tmp_path / "out", Display(quiet=True)
+        return run_study(study, configure(settings), out, display, graph, budget="reduced")
+
+    return play
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The folders in which a simulation has been started."""
+    folders, real = [], runs.simulate_source
+
+    def noting(source, settings, folder, display):
+        folders.append(folder)
+        return real(source, settings, folder, display)
+
+    monkeypatch.setattr(runs, "simulate_source", noting)
+    return folders
+
+
+def lines_of(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_study_reports_what_simulate_gives_and_plays_each_run_once(play, played, graph, tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(play, [GRID, GRID])
+    assert first.results == second.results
+    assert len(played) == len(set(played)) == 6  # the central run serves both columns
+    play(replace(ONE_CELL, name="another"))
+    assert len(played) == 6
+
+    lines = lines_of(tmp_path / "out/grid.csv")
+    assert [(line["seed"], line["column"], line["row"]) for line in lines] == list(
+        product("01", ("two", "three"), ("federated", "central"))
+    )
+    alone = simulate(
+        graph, out=tmp_path / "alone", quiet=True, method="fedsage", seed=1, **GRID.reduced
+    )
+    assert float(lines[6]["accuracy"]) == round(alone["final"]["accuracy"], 3)
+    assert "Class mAP" not in (tmp_path / "out/grid.md").read_text()
+    with Image.open(tmp_path / "out/grid.png") as plot:
+        assert np.asarray(plot).std() > 0
+
+
+def test_a_changed_default_or_graph_is_run_afresh(play, played, graph, monkeypatch):
+    play(ONE_CELL)
+    play(ONE_CELL, learning_rate=FedSage.defaults["learning_rate"], eigenvalues=2, device="cpu")
+    assert len(played) == 1
+    monkeypatch.setattr(FedSage, "defaults", {**FedSage.defaults, "learning_rate": 0.5})
+    play(ONE_CELL)
+    assert json.loads((played[1] / "settings.json").read_text())["learning_rate"] == 0.5
+    write_graph(citation_graph(nodes=200, seed=1), graph)
+    play(ONE_CELL)
+    assert len(set(played)) == 3
+
+
+def test_a_replaced_image_or_pool_is_another_run(tmp_path):
+    image = tmp_path / "a.png"
+    cells = {(c.row, c.other_domain): c for c in STUDIES["domain"].cells({}, 0)}
+
+    def folders(pool):
+        source = Source("retrieval", [Sample(str(image), ("a",))], None, [Sample(texts=(pool,))])
+        return {key: runs.Runs(tmp_path, source).folder(cell) for key, cell in cells.items()}
+
+    image.write_bytes(b"one")
+    first, other_pool = folders("b"), folders("c")
+    assert first["teachers-only", True] == first["teachers-only", False]
+    assert first["fedtaste", False] == other_pool["fedtaste", False]
+    assert first["fedtaste", False] != first["fedtaste", True] != other_pool["fedtaste", True]
+    image.write_bytes(b"another")
+    assert set(folders("b").values()).isdisjoint(first.values())
+
+
+def test_a_failed_cell_is_shown_and_costs_no_other(play, tmp_path):
+    study = replace(ONE_CELL, rows=[Variant("wrong job", method="fedavg"), FEDERATED])
+    assert [failure.row for failure in play(study).failures] == ["wrong job"]
+    failed, sound = lines_of(tmp_path / "out/grid.csv")
+    assert "cannot use this data" in failed["error"]
+    assert float(sound["accuracy"]) > 0
+    assert "| wrong job | failed |" in (tmp_path / "out/grid.md").read_text()
+
+
+def test_an_interrupted_study_leaves_whole_seeds_and_resumes(play, played, tmp_path, monkeypatch):
+    study, real = replace(ONE_CELL, seeds=2), runs.simulate_source
+
+    def interrupted(source, settings, *rest):
+        if settings.seed:
+            raise KeyboardInterrupt
+        return real(source, settings, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(runs, "simulate_source", interrupted)
+        play(study)
+    assert [line["seed"] for line in lines_of(tmp_path / "out/grid.csv")] == ["0"]
+    assert play(study).seeds == [0, 1]
+    assert len(played) == 2
+
+
+def test_the_table_has_sample_deviations_and_paired_differences():
+    scores = {"federated": [70, 80, 90], "central": [72, 83]}
+    found = [
+        Result(row, "two", seed, "run", {"accuracy": value})
+        for row, values in scores.items()
+        for seed, value in enumerate(values)
+    ]
+    table = Results(replace(GRID, columns=GRID.columns[:1]), "", found).markdown()
+    assert "| federated | 80.0 ± 10.0 | -2.5 ± 0.7 (n = 2) |" in table
+    assert "| central | 77.5 ± 7.8 (n = 2) |  |" in table
+
+
+def test_flags_win_over_the_budget_but_not_over_what_is_varied():
+    assert GRID.shared_settings(configure({"rounds": 7}), "reduced")["rounds"] == 7
+    assert GRID.shared_settings(configure({}), "full") == {}
+    with pytest.raises(FedTasteError, match="sets --owners itself"):
+        GRID.shared_settings(configure({"owners": 4}), "full")
+
+
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_each_study_is_a_grid_of_valid_and_distinct_cells(study):
+    cells = study.cells(study.reduced, 0)
+    methods = [create_method(cell.settings) for cell in cells]
+    assert {method.job for method in methods} == {study.job}
+    assert study.against in {None, *(row.label for row in study.rows)}
+    for column in study.columns:
+        meanings = [
+            (repr(method.settings), cell.settings.partition, cell.settings.min_group, cell.scores)
+            for cell, method in zip(cells, methods, strict=True)
+            if cell.column == column.label
+        ]
+        assert len(set(meanings)) == len({row.label for row in study.rows}) == len(study.rows)
+
+
+def test_the_command_lists_studies_and_refuses_mistakes(shell, graph):
+    listed = shell.start("fedtaste", "study").succeeds()
+    assert [line.split()[0] for line in listed.splitlines()] == list(STUDIES)
+    for arguments, message in {
+        ("nonesuch",): "There is no study",
+        ("domain",): "needs --image-data or --text-data",
+        ("students", "--data", graph): "needs images with captions",
+    }.items():
+        assert message in shell.start("fedtaste", "study", *arguments).fails()
