@@ -106,7 +106,7 @@ def test_a_changed_default_or_graph_is_run_afresh(play, played, graph, monkeypat
 
 def test_a_replaced_image_or_pool_is_another_run(tmp_path):
     image = tmp_path / "a.png"
-    cells = {(c.row, c.other_domain): c for c in STUDIES["domain"].cells({}, 0)}
+    cells = {(c.row, c.other_domain): c for c in STUDIES["domain"].cells({}, "full", 0)}
 
     def folders(pool):
         source = Source("retrieval", [Sample(str(image), ("a",))], None, [Sample(texts=(pool,))])
@@ -159,15 +159,21 @@ def test_the_table_has_sample_deviations_and_paired_differences():
 
 
 def test_flags_win_over_the_budget_but_not_over_what_is_varied():
-    assert GRID.shared_settings(configure({"rounds": 7}), "reduced")["rounds"] == 7
-    assert GRID.shared_settings(configure({}), "full") == {}
+    study = replace(ONE_CELL, rows=[FEDERATED, Variant("short", reduced={"rounds": 1})])
+
+    def rounds(given, budget):
+        return [cell.settings.rounds for cell in study.cells(given, budget, 0)]
+
+    assert rounds({}, "full") == [50, 50]
+    assert rounds({}, "reduced") == [2, 1]
+    assert rounds({"rounds": 7}, "reduced") == [7, 7]
     with pytest.raises(FedTasteError, match="sets --owners itself"):
-        GRID.shared_settings(configure({"owners": 4}), "full")
+        rounds({"owners": 4}, "full")
 
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_each_study_is_a_grid_of_valid_and_distinct_cells(study):
-    cells = study.cells(study.reduced, 0)
+    cells = study.cells({}, "reduced", 0)
     methods = [create_method(cell.settings) for cell in cells]
     assert {method.job for method in methods} == {study.job}
     assert study.against in {None, *(row.label for row in study.rows)}

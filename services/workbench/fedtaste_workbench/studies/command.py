@@ -49,8 +49,9 @@ def study(
 ) -> None:
     """Run or resume a grid of simulations, and write its CSV, table and plot."""
     if name is None:
+        width = max(map(len, STUDIES))
         for known in STUDIES.values():
-            print(f"{known.name:14}{known.title} ({known.seeds} seeds)")
+            print(f"{known.name:{width}}  {known.title} ({known.seeds} seeds)")
         return
     chosen = find_study(name)
     from fedtaste_workbench.display import Display

@@ -15,16 +15,25 @@ class Variant:
     """A row or a column: its label, and the settings that make it.
 
     Args:
-        scores: the part of the run's summary that it shows, if not ``final``.
+        scores: the part of the run's summary that it shows, if not ``final``; or ``validation``,
+            the validation scores of the delivered round, before any calibration.
         other_domain: whether the students' data comes from --image-data and --text-data.
+        reduced: settings of its own under --budget reduced.
     """
 
     def __init__(
-        self, label: str, *, scores: str | None = None, other_domain: bool = False, **settings: Any
+        self,
+        label: str,
+        *,
+        scores: str | None = None,
+        other_domain: bool = False,
+        reduced: Mapping[str, Any] = {},
+        **settings: Any,
     ) -> None:
         self.label = label
         self.scores = scores
         self.other_domain = other_domain
+        self.reduced = reduced
         self.settings = settings
 
 
@@ -60,24 +69,18 @@ class Study:
     def needs_other_domain(self) -> bool:
         return any(variant.other_domain for variant in (*self.rows, *self.columns))
 
-    def shared_settings(self, settings: Configuration, budget: Budget) -> dict[str, Any]:
-        """The budget's settings, and over them the user's. A row's or column's win over both."""
-        given = settings.model_dump(exclude_unset=True)
-        pairs = list(product(self.rows, self.columns))
+    def cells(self, given: Mapping[str, Any], budget: Budget, seed: int) -> list[Cell]:
+        """The user's settings win over the budget's, and a row's or column's over both."""
+        pairs = list(product(self.columns, self.rows))
         for name in given:
-            if all(name in row.settings or name in column.settings for row, column in pairs):
+            if all(name in row.settings or name in column.settings for column, row in pairs):
                 flag = "--" + name.replace("_", "-")
                 raise FedTasteError(f"The study {self.name} sets {flag} itself. Leave it out.")
-        return {**(self.reduced if budget == "reduced" else {}), **given}
-
-    def cells(self, shared: Mapping[str, Any], seed: int) -> list[Cell]:
-        return [
-            Cell(
-                row.label,
-                column.label,
-                configure({**shared, **column.settings, **row.settings, "seed": seed}),
-                row.scores or column.scores or "final",
-                row.other_domain or column.other_domain,
-            )
-            for column, row in product(self.columns, self.rows)
-        ]
+        cells = []
+        for column, row in pairs:
+            base = {**self.reduced, **column.reduced, **row.reduced} if budget == "reduced" else {}
+            settings = configure({**base, **given, **column.settings, **row.settings, "seed": seed})
+            scores = row.scores or column.scores or "final"
+            other_domain = row.other_domain or column.other_domain
+            cells.append(Cell(row.label, column.label, settings, scores, other_domain))
+        return cells

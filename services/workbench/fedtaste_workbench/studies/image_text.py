@@ -4,7 +4,8 @@ from functools import partial
 
 from fedtaste_workbench.studies.grid import Study, Variant
 
-REDUCED = {"rounds": 10, "local_epochs": 1, "prompt_depth": 2, "warmup_rounds": 2}
+REDUCED = {"rounds": 10, "local_epochs": 2, "prompt_depth": 2, "warmup_rounds": 2}
+RATES = (0.005, 0.01, 0.02, 0.04, 0.08)
 SCORES = ("r1_sum", "class_map")
 
 _study = partial(Study, job="retrieval", measures=SCORES, reduced=REDUCED)
@@ -45,6 +46,13 @@ STUDIES = [
         title="The default beside the printed method and central training",
         rows=[ZERO_SHOT, *_methods("fedtaste-paper"), TEACHERS, FEDTASTE, CENTRALIZED],
         against=ZERO_SHOT.label,
+    ),
+    _study(
+        name="learning-rates",
+        title="Validation scores by learning rate",
+        rows=[*RIVALS, FEDTASTE],
+        columns=[Variant(str(rate), learning_rate=rate, scores="validation") for rate in RATES],
+        plot="lines",
     ),
     _study(
         name="scenarios",

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from fedtaste.data.table import write_table
-from fedtaste.run_folder import MB
+from fedtaste.run_folder import MB, read_run
 from fedtaste.score_names import score_name
 from fedtaste_workbench.studies.grid import Cell, Study
 
@@ -24,11 +24,14 @@ class Result(NamedTuple):
     error: str = ""
 
 
-def result_of(cell: Cell, run: str, summary: dict[str, Any]) -> Result:
-    values = dict(summary[cell.scores])
+def result_of(cell: Cell, run: Path, summary: dict[str, Any]) -> Result:
+    if cell.scores == "validation":
+        values = read_run(run).rounds[summary["chosen"]["round"]]["scores"]
+    else:
+        values = dict(summary[cell.scores])
     if cell.scores != "zero_shot":
         values[COST] = sum(summary["bytes"].values()) / MB / summary["rounds"]
-    return Result(cell.row, cell.column, cell.settings.seed, run, values)
+    return Result(cell.row, cell.column, cell.settings.seed, run.name, values)
 
 
 def measure_name(measure: str) -> str:

@@ -29,9 +29,9 @@ def run_study(
     budget: Budget = "full",
 ) -> Results:
     """Write NAME.csv, .md and .png in ``out`` after each seed. The runs go to ``out/runs``."""
-    shared = study.shared_settings(settings, budget)
+    given = settings.model_dump(exclude_unset=True)
     numbers = range(settings.seed, settings.seed + (seeds or study.seeds))
-    grids = [study.cells(shared, seed) for seed in numbers]
+    grids = [study.cells(given, budget, seed) for seed in numbers]
     if study.needs_other_domain != bool(image_data or text_data):
         verb = "needs" if study.needs_other_domain else "does not use"
         raise FedTasteError(f"The study {study.name} {verb} --image-data or --text-data.")
@@ -39,6 +39,7 @@ def run_study(
     if source.job != study.job:
         raise FedTasteError(f"The study {study.name} needs {_DATA[study.job]} as --data.")
     runs = Runs(out / "runs", source)
+    shared = {**study.reduced, **given} if budget == "reduced" else given
     results = Results(study, _describe(shared, data, image_data, text_data))
     for cells in grids:
         # Cells that another process is playing are left until last.
@@ -53,7 +54,7 @@ def run_study(
 
 
 def _play(runs: Runs, cell: Cell, display: Display, *, wait: bool) -> Result | None:
-    run, seed = runs.folder(cell).name, cell.settings.seed
+    run, seed = runs.folder(cell), cell.settings.seed
     if not (summary := runs.finished(cell)):
         display.say([", ".join(filter(None, (f"Seed {seed}", cell.column, cell.row)))])
         try:
@@ -61,7 +62,7 @@ def _play(runs: Runs, cell: Cell, display: Display, *, wait: bool) -> Result | N
         except Exception as error:  # even a bug in one cell must not cost a night's other cells
             reason = str(error) if isinstance(error, FedTasteError | OSError) else repr(error)
             display.say([f"Failed: {reason}"])
-            return Result(cell.row, cell.column, seed, run, {}, reason)
+            return Result(cell.row, cell.column, seed, run.name, {}, reason)
     return result_of(cell, run, summary) if summary else None
 
 
