@@ -104,6 +104,16 @@ def test_an_owner_below_min_group_sends_nothing_of_its_features(parts, tmp_path)
     assert len((tmp_path / "small/predictions.csv").read_text().splitlines()) == 5
 
 
+def test_the_aggregator_cannot_ask_for_a_gradient_over_fewer_nodes(parts, tmp_path):
+    asked, least, more = (
+        Federation(parts, tmp_path, min_group=40, method="fedsage", rounds=1, batch_nodes=batch)
+        .run()
+        .model
+        for batch in (16, 40, 41)
+    )
+    assert asked == least != more
+
+
 def test_neighgen_stays_with_an_owner_that_has_not_allowed_otherwise(parts, tmp_path):
     with pytest.raises(FedTasteError, match="--min-group 1"):
         Federation(parts, tmp_path, generator="averaged")

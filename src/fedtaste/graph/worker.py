@@ -46,7 +46,9 @@ class GraphWorker:
         graph = graph.with_splits(settings.seed)
         if settings.dangling_edges == "ignore":
             graph = replace(graph, dangling=csr_array((len(graph), 0), dtype=np.float32))
-        self.graph, self.context = graph, context
+        if settings.batch_nodes < context.own.min_group:  # a gradient is a mean over its batch
+            settings = settings.model_copy(update={"batch_nodes": context.own.min_group})
+        self.graph, self.context = graph, replace(context, settings=settings)
         self.groups = form_groups(graph, context.own.min_group) if is_owner else None
         device = choose_device(context.own.device)
         # Inside a device's context, which is per thread, new tensors are made on that device.
