@@ -35,8 +35,10 @@ def illustrate_simulation(
     folder: Path, samples: Sequence[Sample], settings: Configuration, task: Task
 ) -> None:
     """Add the pictures, of its test split, to the report of a finished image-text simulation."""
-    model = load(folder, weights=settings.weights, device=settings.device)
     _, _, test = hold_out(samples, settings.seed)
+    if not _pairs(test):
+        return
+    model = load(folder, weights=settings.weights, device=settings.device)
     cache = ActivationCache(settings.cache_dir, settings.cache_gb)
     write_report(folder, views=data_views(model, test, "test", cache, task))
 
@@ -48,8 +50,7 @@ def data_views(
     cache: ActivationCache | None = None,
     task: Task = no_bar,
 ) -> DataViews:
-    pairs = [sample for sample in samples if sample.image is not None and sample.texts]
-    if not pairs:
+    if not (pairs := _pairs(samples)):
         raise FedTasteError("The report's pictures need images with captions. Leave out --data.")
     random = random_for(0, "report")
     pairs = [pairs[row] for row in sorted(random.permutation(len(pairs))[:MAX_IMAGES])]
@@ -70,6 +71,10 @@ def data_views(
             for row in random.permutation(len(found.texts if modality == "text" else pairs))[:count]
         ],
     )
+
+
+def _pairs(samples: Sequence[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.image is not None and sample.texts]
 
 
 def _groups(found: Comparison, random: np.random.Generator) -> dict[str, np.ndarray]:
@@ -111,7 +116,7 @@ def _map(
         "text": (space.texts, distinct),
     }
     for modality, (embeddings, groups) in sides.items():
-        shown = [rows[:: -(-len(rows) // _MEMBERS)] for rows in groups]
+        shown = [random_for(0, "map").permutation(rows)[:_MEMBERS] for rows in groups]
         kinds += [(group, modality) for group, rows in enumerate(shown) for _ in rows]
         vectors = embeddings[np.concatenate(shown), :size]
         parts.append(vectors - vectors.mean(axis=0))
