@@ -80,6 +80,7 @@ class Cluster:
             f"--kubeconfig={self.config}",
             "--controllers=job,statefulset,deployment,replicaset,serviceaccount",
             "--leader-elect=false",
+            "--kube-api-qps=500",
             "--secure-port=0",
             f"--flex-volume-plugin-dir={folder / 'plugins'}",
             env=self.environment,

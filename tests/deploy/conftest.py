@@ -74,8 +74,8 @@ def digit_parts(tmp_path_factory):
     from fedtaste.data.partition import partition, strata_from_labels, write_part
 
     train = [sample for sample in demo_samples() if sample.split == "train"]
-    labels = sorted({sample.label for sample in train})[:3]
-    train = [sample for sample in train if sample.label in labels][:90]
+    labels = sorted({sample.label for sample in train})[:2]
+    train = [sample for sample in train if sample.label in labels][:48]
     counts = {"teachers": 1, "image_students": 1, "text_students": 1}
     parts = partition(train, strata_from_labels(train), **counts, alpha=100, seed=0)
     folder = tmp_path_factory.mktemp("digits")

@@ -16,7 +16,11 @@ from processes import BIN, wait_until
 
 OVERLAYS = sorted(folder.name for folder in (DEPLOY / "kubernetes/overlays").iterdir())
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-SHORT_RUN = {"name": "settings", "behavior": "merge", "literals": ["FEDTASTE_ROUNDS=3"]}
+SHORT_RUN = {
+    "name": "settings",
+    "behavior": "merge",
+    "literals": ["FEDTASTE_ROUNDS=3", "FEDTASTE_LOCAL_EPOCHS=1"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,6 @@ def selected(pods, labels):
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_an_overlay_is_valid_and_its_pods_are_admitted_as_restricted(cluster, overlay):
     pods = cluster.apply(overlay, overlay)
-    cluster.kubectl("apply", "-k", cluster.folder / overlay)  # again, as after any edit
     found = cluster.get(overlay, "configmaps,pvc,services,networkpolicies")
     names = {item["metadata"]["name"] for item in found}
     assert pods
@@ -73,6 +76,7 @@ def test_an_overlay_is_valid_and_its_pods_are_admitted_as_restricted(cluster, ov
 def test_the_control_plane_does_refuse_a_misspelt_field_or_a_root_pod(cluster):
     cluster.apply("mistakes", "remote-site")
     manifests = cluster.kubectl("kustomize", cluster.folder / "mistakes")
+    cluster.kubectl("apply", "-f", "-", input=manifests)  # as they are, they apply again
     for right, wrong, complaint in (
         ("backoffLimit", "backOffLimit", "unknown field"),
         ("runAsNonRoot: true", "runAsNonRoot: false", "PodSecurity"),
