@@ -105,7 +105,7 @@ def read_gallery(path: Path, model: Model) -> Gallery:
             _check(path, json.loads(file.metadata()[_KEY]), model)
             names = {m: json.loads(file.get_tensor(f"{m}.names").tobytes()) for m in MODALITIES}
             embeddings = {m: file.get_tensor(f"{m}.embeddings") for m in MODALITIES}
-        width = model.backbone.embedding_size + 2
+        width = model.fold("text", np.zeros((0, model.backbone.embedding_size), "f4")).shape[1]
         if any(embeddings[m].shape != (len(names[m]), width) for m in MODALITIES):
             raise ValueError
     except (SafetensorError, OSError, KeyError, TypeError, ValueError):

@@ -66,7 +66,7 @@ class Model:
         return self.fold("image", images) @ self.fold("text", texts).T
 
     def fold(self, modality: Modality, embeddings: Floats) -> Floats:
-        """[n, embedding size + 2], such that an image's row times a text's is their score.
+        """Slightly longer rows, such that an image's times a text's is their score.
 
         This is the form for a vector index that ranks by inner product.
         """

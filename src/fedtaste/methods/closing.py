@@ -1,5 +1,7 @@
 """The end of an image-text run: choosing the prompts and the calibration, and scoring them."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from fedtaste.data.sample import MODALITIES
@@ -7,10 +9,14 @@ from fedtaste.methods.method import Play, Round
 from fedtaste.methods.structure_channel import StructureChannel
 from fedtaste.methods.validation import Candidate, Scores, merit, no_worse, score
 from fedtaste.retrieval.messages import Parcel, Prompts
+from fedtaste.settings import Settings
+from fedtaste.structure.agreement import agreement_of
 from fedtaste.structure.calibration import Calibration, balance
 
 BENEFIT_OF_THE_DOUBT = 0.3
-"""Merit that a smaller bank must gain to be preferred. Validation sets are noisier than that."""
+"""Merit that a less likely option must gain to be preferred, since validation is noisy."""
+AGREEMENTS = {"complete": (0.4, 1), "partial": (0.7, 1 / 3)}
+"""Threshold and share of the weight, for when the known labels cover the data and when not."""
 
 
 def choose_prompts(round: Round[Parcel], by_round: dict[int, Prompts]) -> Play[int]:
@@ -24,23 +30,41 @@ def choose_prompts(round: Round[Parcel], by_round: dict[int, Prompts]) -> Play[i
 
 
 def choose_calibration(
-    round: Round[Parcel], channel: StructureChannel, prompts: Prompts, strength: float
-) -> Play[tuple[str, Calibration | None]]:
-    """Everyone's bank, unless the teachers' alone or none at all validates better."""
-    bank, familiar = yield from channel.gather_bank(round.with_role("teacher", "student"), prompts)
+    round: Round[Parcel], channel: StructureChannel, prompts: Prompts, settings: Settings
+) -> Play[tuple[dict[str, str], Calibration | None]]:
+    """The label agreement and then the bank, each as far as it validates, and their names."""
+    labelled = settings.agreement_weight > 0 and len(channel.groups.labels) > 1
+    nodes = round.with_role("teacher", "student") if labelled or settings.calibration else []
+    bank, familiar, anchors = yield from channel.gather(nodes, prompts, anchors=labelled)
+    nothing = {modality: means[:0] for modality, means in bank.items()}
+    plain = Calibration(nothing, {m: means[:, 0] for m, means in nothing.items()}, 0)
+
+    agreements = {
+        name: replace(plain, agreement=agreement)
+        for name, (threshold, share) in AGREEMENTS.items()
+        if (agreement := agreement_of(anchors, threshold, share * settings.agreement_weight))
+    }
+    labels, base = yield from _choose(round, prompts, {"none": plain, **agreements})
+
     banks = {"everyone": bank, "teachers": {m: bank[m][: familiar[m]] for m in MODALITIES}}
     if all(len(bank[m]) == familiar[m] for m in MODALITIES):
         del banks["everyone"]
-    options: dict[str, Calibration | None] = {
-        name: Calibration(means, balance(means, familiar), strength)
+    options = {
+        name: Calibration(means, balance(means, familiar), settings.calibration, base.agreement)
         for name, means in banks.items()
-        if all(map(len, means.values()))
+        if settings.calibration and all(map(len, means.values()))
     }
-    options["none"] = None
-    candidates = [Candidate(), *(Candidate(prompts, option) for option in options.values())]
-    scores = yield from score(round, "validate", candidates)
+    name, chosen = yield from _choose(round, prompts, {**options, "none": base})
+    return {"labels": labels, "bank": name}, None if chosen is plain else chosen
+
+
+def _choose(
+    round: Round[Parcel], prompts: Prompts, options: Mapping[str, Calibration]
+) -> Play[tuple[str, Calibration]]:
+    """The first option, unless a later one validates clearly better."""
     chosen = next(iter(options))
-    if scores:
+    candidates = [Candidate(), *(Candidate(prompts, option) for option in options.values())]
+    if len(options) > 1 and (scores := (yield from score(round, "validate", candidates))):
         merits = {
             name: merit(scored) - BENEFIT_OF_THE_DOUBT * rank
             for rank, (name, scored) in enumerate(zip(options, scores[1:], strict=True))

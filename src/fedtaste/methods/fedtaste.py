@@ -28,6 +28,7 @@ class FedTaste(FedTastePaper):
         "anchor_weight": 1,
         "average_rounds": True,
         "calibration": 0.65,
+        "agreement_weight": 0.3,
     }
 
     def open(self, round: Round[Parcel]) -> Play[Outcome]:

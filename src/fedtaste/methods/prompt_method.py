@@ -158,15 +158,14 @@ class PromptMethod(Method[Parcel]):
             by_round.setdefault(state.get("best", {}).get("round", 0), load(state, "best"))
             by_round[0] = dict(self.plain(round))
             number = yield from closing.choose_prompts(round, by_round)
-        prompts, bank, calibration = by_round[number], "none", None
-        if settings.calibration:
-            bank, calibration = yield from closing.choose_calibration(
-                round, channel, prompts, settings.calibration
-            )
+        prompts = by_round[number]
+        names, calibration = yield from closing.choose_calibration(
+            round, channel, prompts, settings
+        )
         summary = yield from closing.summarise(round, Candidate(prompts, calibration))
         digest = round.members[0].ready.profile.backbone_digest
         model = write_model(SavedModel(settings.backbone, digest, prompts, calibration))
-        summary["chosen"] = {"round": number, "bank": bank}
+        summary["chosen"] = {"round": number, **names}
         return Closing(model, summary, channel.details())
 
     def tasks(self, round: Round[Parcel], members: Sequence[Member[Parcel]]) -> dict[str, Parcel]:

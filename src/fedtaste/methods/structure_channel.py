@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from fedtaste.retrieval import messages
 from fedtaste.retrieval.messages import Anchors, Bank, Parcel, Prompts, Shapes, modalities_of
 from fedtaste.seeds import random_for
 from fedtaste.structure.blueprint import Blueprint, Payload, consolidate
-from fedtaste.structure.calibration import Floats
-from fedtaste.structure.groups import GroupMeans, cluster, pool
+from fedtaste.structure.groups import GroupMeans, cluster, group_means
 from fedtaste.wire.v1 import retrieval_pb2 as wire
 
 ANCHOR_MEMORY = 0.5
@@ -74,7 +73,7 @@ class StructureChannel:
         if any(len(teacher.ready.profile.labels) > 1 for teacher in teachers):
             self.groups.centroids.CopyFrom(self.anchors)
         else:
-            bank, _ = yield from self.gather_bank(teachers, {})
+            bank, _, _ = yield from self.gather(teachers, {}, anchors=False)
             if len(bank["image"]):
                 centroids = cluster(bank, settings.clusters, random_for(round.seed, "clusters"))
                 self.groups.clusters = count = len(centroids["image"])
@@ -93,21 +92,23 @@ class StructureChannel:
                 "different images with captions. Give a teacher more, or more varied, pairs."
             )
 
-    def gather_bank(
-        self, nodes: Sequence[Member[Parcel]], prompts: Prompts
-    ) -> Play[tuple[dict[Modality, Floats], dict[Modality, int]]]:
-        """The nodes' cell means, the teachers' first, and how many those are."""
+    def gather(
+        self, nodes: Sequence[Member[Parcel]], prompts: Prompts, *, anchors: bool
+    ) -> Play[tuple[Bank, dict[Modality, int], Anchors]]:
+        """The nodes' cell means with the teachers' first, how many those are, and the anchors."""
         size = self._shapes.settings.bank_size
         held = Counter(m for node in nodes for m in modalities_of(node.ready.profile))
         quota = max(1, size // max(held.values(), default=1))
-        surveys = yield from self.survey(nodes, wire.Orders(bank_cells=quota), prompts)
+        orders = wire.Orders(bank_cells=quota, send_anchors=anchors)
+        surveys = yield from self.survey(nodes, orders, prompts)
         teachers = {node.name for node in nodes if node.role == "teacher"} & surveys.keys()
         order = sorted(surveys, key=lambda name: name not in teachers)
         bank = {}
         for modality, nothing in self._shapes.bank(wire.Means(), 0).items():
             parts = [nothing, *(surveys[name].bank[modality] for name in order)]
             bank[modality] = np.concatenate(parts)[:size]
-        return bank, {m: sum(len(surveys[name].bank[m]) for name in teachers) for m in MODALITIES}
+        familiar = {m: sum(len(surveys[name].bank[m]) for name in teachers) for m in MODALITIES}
+        return bank, familiar, _refreshed({}, surveys)
 
     def survey(
         self, nodes: Sequence[Member[Parcel]], orders: wire.Orders, prompts: Prompts
@@ -143,11 +144,9 @@ class StructureChannel:
 
     def absorb(self, surveys: Mapping[str, Survey]) -> None:
         """Bring the anchors and the blueprint up to date."""
-        if reports := [survey.anchors for survey in surveys.values() if survey.anchors]:
-            anchors = self._shapes.anchors(self.anchors, messages.group_count(self.groups))
-            for modality in MODALITIES:
-                if parts := [report[modality] for report in reports if modality in report]:
-                    anchors[modality] = _refreshed(anchors.get(modality), parts)
+        if any(survey.anchors for survey in surveys.values()):
+            old = self._shapes.anchors(self.anchors, messages.group_count(self.groups))
+            anchors = _refreshed(old, surveys)
             self._state["anchors"] = messages.anchors_message(anchors).SerializeToString()
         payloads = {name: survey.payload for name, survey in surveys.items() if survey.payload}
         for name, payload in payloads.items():
@@ -187,13 +186,17 @@ class StructureChannel:
         return consolidate(payloads, settings.neighbours, settings.stable_share)
 
 
-def _refreshed(old: GroupMeans | None, reports: Sequence[GroupMeans]) -> GroupMeans:
-    new = GroupMeans(
-        np.concatenate([report.groups for report in reports]),
-        np.concatenate([report.vectors for report in reports]),
-        bounded_counts(np.concatenate([report.counts for report in reports]).tolist()),
-    )
-    if old is None:
-        return pool([new])
-    fading = np.where(np.isin(old.groups, new.groups), ANCHOR_MEMORY, 1)
-    return pool([replace(old, counts=old.counts * fading), new])
+def _refreshed(old: Anchors, surveys: Mapping[str, Survey]) -> Anchors:
+    anchors = dict(old)
+    for modality in MODALITIES:
+        if reports := [s.anchors[modality] for s in surveys.values() if modality in s.anchors]:
+            groups = np.concatenate([report.groups for report in reports])
+            vectors = np.concatenate([report.vectors for report in reports])
+            counts = bounded_counts(np.concatenate([report.counts for report in reports]).tolist())
+            if earlier := old.get(modality):
+                fading = np.where(np.isin(earlier.groups, groups), ANCHOR_MEMORY, 1)
+                groups = np.concatenate([groups, earlier.groups])
+                vectors = np.concatenate([vectors, earlier.vectors])
+                counts = np.concatenate([counts, fading * earlier.counts])
+            anchors[modality] = group_means(vectors, groups, counts)
+    return anchors

@@ -10,6 +10,7 @@ import numpy as np
 from fedtaste.data.sample import MODALITIES, Modality
 from fedtaste.errors import Rejected
 from fedtaste.settings import Settings
+from fedtaste.structure.agreement import Agreement
 from fedtaste.structure.blueprint import Blueprint, Payload
 from fedtaste.structure.calibration import Calibration, Floats
 from fedtaste.structure.cells import Indices
@@ -90,15 +91,28 @@ class Shapes:
         edges = decode_indices(message.edges, shape, "the edges", range(groups))
         return Blueprint(edges, self._affinities(message, edges.shape[1]), self._spectrum(message))
 
-    def calibration(self, message: wire.HubnessCalibration) -> Calibration:
+    def calibration(self, message: wire.Calibration) -> Calibration:
         means = self.bank(message.bank, self.settings.bank_size)
-        if not (0 < message.strength <= 1 and all(map(len, means.values()))):
+        if not 0 <= message.strength <= 1 or (
+            message.strength and not all(map(len, means.values()))
+        ):
             raise Rejected("a calibration needs both banks and a strength from 0 to 1")
         potentials = {
             m: decode(getattr(message, f"{m}_potentials"), [len(means[m])], "the potentials", 1e3)
             for m in MODALITIES
         }
-        return Calibration(means, potentials, message.strength)
+        agreement = self._agreement(message.agreement) if message.HasField("agreement") else None
+        return Calibration(means, potentials, message.strength, agreement)
+
+    def _agreement(self, message: wire.LabelAgreement) -> Agreement:
+        centres = {m: self._vectors(getattr(message.centres, m), 1)[0] for m in MODALITIES}
+        directions = {
+            m: self._vectors(getattr(message.directions, m), MAX_LABELS) for m in MODALITIES
+        }
+        in_range = 0 <= message.threshold <= 1 and 0 <= message.weight <= 1
+        if not in_range or len(directions["image"]) != len(directions["text"]):
+            raise Rejected("a label agreement has uneven sides, or a figure outside 0 to 1")
+        return Agreement(centres, directions, message.threshold, message.weight)
 
     def _vectors(self, part: wire.ModalityMeans, most: int) -> Floats:
         shape = [range(1, most + 1), self.embedding_size]
@@ -164,13 +178,19 @@ def blueprint_message(blueprint: Blueprint) -> wire.Blueprint:
     )
 
 
-def calibration_message(calibration: Calibration) -> wire.HubnessCalibration:
-    return wire.HubnessCalibration(
+def calibration_message(calibration: Calibration) -> wire.Calibration:
+    message = wire.Calibration(
         bank=bank_message(calibration.means),
         image_potentials=encode(calibration.potentials["image"]),
         text_potentials=encode(calibration.potentials["text"]),
         strength=calibration.strength,
     )
+    if agreement := calibration.agreement:
+        part = message.agreement
+        part.centres.CopyFrom(bank_message({m: c[None] for m, c in agreement.centres.items()}))
+        part.directions.CopyFrom(bank_message(agreement.directions))
+        part.threshold, part.weight = agreement.threshold, agreement.weight
+    return message
 
 
 def group_count(groups: wire.Groups) -> int:

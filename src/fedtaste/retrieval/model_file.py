@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from fedtaste.data.sample import MODALITIES, Modality
 from fedtaste.errors import FedTasteError, Rejected
+from fedtaste.structure.agreement import Agreement
 from fedtaste.structure.calibration import Calibration, Floats
 from fedtaste.wire.tensors import Shape, decode, encode
 from fedtaste.wire.v1.tensor_pb2 import Tensor
@@ -35,16 +36,21 @@ class SavedModel:
 def write_model(model: SavedModel) -> bytes:
     """Values are stored in 8 bits exactly as they travel, so this is the model that was scored."""
     tensors: dict[str, NDArray[Any]] = {}
+    agreement = model.calibration.agreement if model.calibration else None
     for modality in MODALITIES:
         tensors |= _packed(f"{modality}.prompts", model.prompts[modality])
         if model.calibration:
             tensors |= _packed(f"{modality}.bank", model.calibration.means[modality])
             tensors[f"{modality}.potentials"] = model.calibration.potentials[modality]
+        if agreement:
+            tensors |= _packed(f"{modality}.label_centre", agreement.centres[modality])
+            tensors |= _packed(f"{modality}.label_directions", agreement.directions[modality])
     facts = {
         "format": FORMAT_VERSION,
         "backbone": model.backbone,
         "digest": model.digest,
-        "strength": model.calibration.strength if model.calibration else 0,
+        "strength": model.calibration and model.calibration.strength,
+        "agreement": agreement and {"threshold": agreement.threshold, "weight": agreement.weight},
     }
     # Several metadata keys would be written in any order, and equal models must be equal files.
     return safetensors.numpy.save(tensors, {_KEY: json.dumps(facts)})
@@ -87,13 +93,29 @@ def _unpacked(tensors: Mapping[str, NDArray[Any]], name: str, shape: Shape) -> F
 
 def _checked(tensors: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> SavedModel:
     prompts = {m: _unpacked(tensors, f"{m}.prompts", [_ANY, 2, _ANY, _ANY]) for m in MODALITIES}
-    calibration = None
-    if strength := float(facts["strength"]):
-        potentials = {m: tensors[f"{m}.potentials"].astype(np.float32).ravel() for m in MODALITIES}
-        _, size = tensors["image.bank"].shape
-        means = {m: _unpacked(tensors, f"{m}.bank", [len(potentials[m]), size]) for m in MODALITIES}
-        usable = all(len(values) and np.isfinite(values).all() for values in potentials.values())
-        if not (usable and 0 < strength <= 1):
-            raise ValueError
-        calibration = Calibration(means, potentials, strength)
+    calibration = None if facts["strength"] is None else _calibration(tensors, facts)
     return SavedModel(str(facts["backbone"]), str(facts["digest"]), prompts, calibration)
+
+
+def _calibration(tensors: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> Calibration:
+    _, size = tensors["image.bank"].shape
+    potentials = {m: tensors[f"{m}.potentials"].astype(np.float32).ravel() for m in MODALITIES}
+    means = {m: _unpacked(tensors, f"{m}.bank", [len(potentials[m]), size]) for m in MODALITIES}
+    strength, agreement = _share(facts["strength"]), None
+    if not all(np.isfinite(p).all() and (len(p) or not strength) for p in potentials.values()):
+        raise ValueError
+    if figures := facts["agreement"]:
+        shape = [len(tensors["image.label_directions"]), size]
+        agreement = Agreement(
+            {m: _unpacked(tensors, f"{m}.label_centre", [size]) for m in MODALITIES},
+            {m: _unpacked(tensors, f"{m}.label_directions", shape) for m in MODALITIES},
+            _share(figures["threshold"]),
+            _share(figures["weight"]),
+        )
+    return Calibration(means, potentials, strength, agreement)
+
+
+def _share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError
+    return float(value)

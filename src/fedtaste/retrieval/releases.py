@@ -28,10 +28,15 @@ class Releases:
         self._names = sorted({name for name in names if 0 < len(name) <= MAX_LABEL_LENGTH})
         numbers = {name: number for number, name in enumerate(self._names)}
         labels = np.array([numbers.get(name, UNKNOWN) for name in names], np.int64)
+        items = np.arange(len(names))  # samples with the same image are one item
+        first: dict[bytes, int] = {}
+        images = on_host(holdings.activations["image"].frozen)
+        for sample, image in zip(holdings.sample_of_row["image"], images, strict=True):
+            items[sample] = first.setdefault(image.tobytes(), sample)
         self.cells: dict[Modality, Cells] = {}
         for modality in holdings.modalities:
-            items, frozen = holdings.sample_of_row[modality], holdings.activations[modality].frozen
-            self.cells[modality] = cut_cells(on_host(frozen), items, labels[items], min_group)
+            rows, frozen = holdings.sample_of_row[modality], holdings.activations[modality].frozen
+            self.cells[modality] = cut_cells(on_host(frozen), items[rows], labels[rows], min_group)
 
     def labels(self) -> list[str]:
         """Those that have a cell. The name of a rarer one could point to a sample."""

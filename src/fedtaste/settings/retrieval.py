@@ -63,6 +63,9 @@ class RetrievalSettings(Group):
     calibration: float = Field(
         0, ge=0, le=1, description="Strength of the hubness calibration; 0 turns it off."
     )
+    agreement_weight: float = Field(
+        0, ge=0, le=1, description="Bonus to the score of items likely to share a label."
+    )
     bank_size: int = Field(
         3072, ge=1, le=16_384, description="Most means of each modality in the calibration."
     )

@@ -7,11 +7,15 @@ al. 2022), with means in place of single queries.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedtaste.data.sample import MODALITIES, Modality
+
+if TYPE_CHECKING:
+    from fedtaste.structure.agreement import Agreement
 
 Floats = NDArray[np.float32]
 OTHER: dict[Modality, Modality] = {"image": "text", "text": "image"}
@@ -30,9 +34,13 @@ class Calibration:
     potentials: Mapping[Modality, Floats]
     """The log-weight of each mean: [cells]."""
     strength: float
+    """With zero, the bank may be empty."""
+    agreement: "Agreement | None" = None
 
     def penalty(self, modality: Modality, embeddings: Floats) -> Floats:
         """What each of the unit ``embeddings`` [n, d] loses from every score: [n]."""
+        if not self.strength:
+            return np.zeros(len(embeddings), np.float32)
         bank, potentials = self.means[OTHER[modality]], self.potentials[OTHER[modality]]
         hubness = np.empty(len(embeddings), np.float32)
         for first in range(0, len(embeddings), _BLOCK):
@@ -41,9 +49,15 @@ class Calibration:
         return hubness * np.float32(self.strength / SHARPNESS)
 
     def fold(self, modality: Modality, embeddings: Floats) -> Floats:
-        """[n, d + 2], such that an image's row times a text's is their calibrated score."""
+        """Rows such that an image's times a text's is their calibrated score.
+
+        They are [n, d + 2], followed by the label agreement's columns if there is one.
+        """
         extra = [-self.penalty(modality, embeddings), np.ones(len(embeddings), np.float32)]
-        return np.column_stack([embeddings, *(extra if modality == "image" else extra[::-1])])
+        columns = [embeddings, *(extra if modality == "image" else extra[::-1])]
+        if self.agreement:
+            columns.append(self.agreement.columns(modality, embeddings))
+        return np.column_stack(columns)
 
 
 def balance(

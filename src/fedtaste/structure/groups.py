@@ -1,6 +1,6 @@
 """Groups that all nodes share, and means by group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,15 +48,6 @@ def group_means(
         (shares / counts[position], (position, rows)), (len(present), len(groups)), np.float32
     )
     return GroupMeans(present, mixing @ vectors, counts)
-
-
-def pool(parts: Sequence[GroupMeans]) -> GroupMeans:
-    """The means over several nodes' means, weighted by their counts."""
-    return group_means(
-        np.concatenate([part.vectors for part in parts]),
-        np.concatenate([part.groups for part in parts]),
-        np.concatenate([part.counts for part in parts]),
-    )
 
 
 def cluster(

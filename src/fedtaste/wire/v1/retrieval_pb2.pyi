@@ -161,20 +161,34 @@ class Trial(_message.Message):
     entries: _containers.RepeatedCompositeFieldContainer[Trial.Entry]
     image_prompts: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
     text_prompts: _containers.RepeatedCompositeFieldContainer[_tensor_pb2.Tensor]
-    calibrations: _containers.RepeatedCompositeFieldContainer[HubnessCalibration]
-    def __init__(self, entries: _Optional[_Iterable[_Union[Trial.Entry, _Mapping]]] = ..., image_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., text_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., calibrations: _Optional[_Iterable[_Union[HubnessCalibration, _Mapping]]] = ...) -> None: ...
+    calibrations: _containers.RepeatedCompositeFieldContainer[Calibration]
+    def __init__(self, entries: _Optional[_Iterable[_Union[Trial.Entry, _Mapping]]] = ..., image_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., text_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., calibrations: _Optional[_Iterable[_Union[Calibration, _Mapping]]] = ...) -> None: ...
 
-class HubnessCalibration(_message.Message):
-    __slots__ = ("bank", "image_potentials", "text_potentials", "strength")
+class Calibration(_message.Message):
+    __slots__ = ("bank", "image_potentials", "text_potentials", "strength", "agreement")
     BANK_FIELD_NUMBER: _ClassVar[int]
     IMAGE_POTENTIALS_FIELD_NUMBER: _ClassVar[int]
     TEXT_POTENTIALS_FIELD_NUMBER: _ClassVar[int]
     STRENGTH_FIELD_NUMBER: _ClassVar[int]
+    AGREEMENT_FIELD_NUMBER: _ClassVar[int]
     bank: Means
     image_potentials: _tensor_pb2.Tensor
     text_potentials: _tensor_pb2.Tensor
     strength: float
-    def __init__(self, bank: _Optional[_Union[Means, _Mapping]] = ..., image_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., text_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., strength: _Optional[float] = ...) -> None: ...
+    agreement: LabelAgreement
+    def __init__(self, bank: _Optional[_Union[Means, _Mapping]] = ..., image_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., text_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., strength: _Optional[float] = ..., agreement: _Optional[_Union[LabelAgreement, _Mapping]] = ...) -> None: ...
+
+class LabelAgreement(_message.Message):
+    __slots__ = ("centres", "directions", "threshold", "weight")
+    CENTRES_FIELD_NUMBER: _ClassVar[int]
+    DIRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    centres: Means
+    directions: Means
+    threshold: float
+    weight: float
+    def __init__(self, centres: _Optional[_Union[Means, _Mapping]] = ..., directions: _Optional[_Union[Means, _Mapping]] = ..., threshold: _Optional[float] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class Verdict(_message.Message):
     __slots__ = ("scores", "pairs")
