@@ -10,6 +10,7 @@ from fedtaste.errors import FedTasteError
 from fedtaste.settings import ColumnSettings, Configuration, NodeSettings, Settings, SplitSettings
 from fedtaste_workbench.check import check
 from fedtaste_workbench.model_commands import embed, evaluate, report, search
+from fedtaste_workbench.studies.command import study
 
 app = create_app("Simulate and study federations, and use the models that they train.")
 
@@ -22,7 +23,9 @@ TextData = Annotated[
 
 
 @app.command()
-@with_settings(SplitSettings, Settings, NodeSettings, ColumnSettings, also=("metrics_listen",))
+@with_settings(
+    SplitSettings, Settings, NodeSettings, ColumnSettings, also=("metrics_listen", "ray")
+)
 def simulate(
     settings: Configuration,
     data: Annotated[
@@ -76,6 +79,7 @@ def partition(
         print(f"{out / name}  {len(part):,} for --role {role_of(name)}")
 
 
+app.command()(study)
 app.command()(check)
 app.command()(evaluate)
 app.command()(embed)

@@ -1,32 +1,27 @@
-"""A whole federation in one process: the real aggregator and real nodes, over TLS on loopback."""
+"""A whole federation from one process: the real aggregator and real nodes, over TLS."""
 
 import asyncio
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.methods import METHODS, create_method, method_class
 from fedtaste.settings import Configuration, configure
 from fedtaste.worker import Progress
 from fedtaste_aggregator.server import start_aggregator
-from fedtaste_node.connection import take_part
-from fedtaste_node.node import Node
-from fedtaste_node.roles import check_role, create_worker
+from fedtaste_node.roles import check_role
 from fedtaste_workbench.display import Display
+from fedtaste_workbench.hosting import Crew, Hosts, NodeProgress, in_threads
+from fedtaste_workbench.ray_hosting import on_ray
 from fedtaste_workbench.splitting import Federation, Source, read_source, role_of, split_source
 
 PathLike = str | Path
 
-MAX_WORKERS = 8
-"""Beyond this, threads mostly wait for the interpreter's lock."""
 NO_DEADLINE_S = 1e9
 
 
@@ -84,13 +79,14 @@ def simulate_source(
         check_role(source.job, part, role_of(name))
     # The nodes wait their turn for the processor, and a failure of one ends the whole simulation.
     patient = dict.fromkeys(("deadline_s", "grace_s", "connect_s"), NO_DEADLINE_S)
-    here = {"min_nodes": len(parts), "listen": "127.0.0.1:0", "local_join": False}
-    settings = settings.model_copy(update={**patient, **here})
+    settings = settings.model_copy(update={**patient, "min_nodes": len(parts), "local_join": False})
     out = out or _new_folder(settings.method)
     federation = replace(federation, parts=parts)
     public = federation.public_pairs(getattr(method.settings, "public_pairs", 0), settings.seed)
-    with _workers(len(parts) - 1) as executor:
-        simulation = _Simulation(federation, public, settings, out, display, executor, started)
+    crew = Crew(source.job, parts, public, settings, out / "nodes")
+    with on_ray(crew) if settings.ray else in_threads(crew) as hosts:
+        settings = settings.model_copy(update={"listen": f"{hosts.interface}:0"})
+        simulation = _Simulation(federation, hosts, settings, out, display, started)
         return {**simulation.run(), "folder": str(out)}
 
 
@@ -98,22 +94,19 @@ class _Simulation:
     def __init__(
         self,
         federation: Federation,
-        public: Sequence[Sample],
+        hosts: Hosts,
         settings: Configuration,
         out: Path,
         display: Display,
-        executor: Executor,
         started: float,
     ) -> None:
         self._federation = federation
-        self._public = public
+        self._hosts = hosts
         self._settings = settings
         self._out = out
         self._display = display
-        self._executor = executor
         self._started = started
         self._stopping = threading.Event()
-        self._encoded: dict[str, tuple[int, int]] = {}
         self._bars = ExitStack()
         self._rounds = 0
         self._rounds_bar: Progress | None = None
@@ -142,61 +135,36 @@ class _Simulation:
             aggregator.coordinator.seconds["total"] += time.monotonic() - self._started
             roles = {name: role_of(name) for name in federation.parts}
             invited = aggregator.coordinator.guests.invite(roles, aggregator.address, replace=True)
-            encoding = self._bars.enter_context(self._display.task("Encoding"))
             try:
                 async with asyncio.TaskGroup() as group:
-                    for name in federation.parts:
-                        node = self._node(name, encoding)
-                        group.create_task(take_part(node, partial(invited.__getitem__, name)))
+                    for work in self._hosts.work(invited, self._encoding_bar()):
+                        group.create_task(work)
                     await aggregator.coordinator.outcome
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
             return await aggregator.run()
 
-    def _node(self, name: str, encoding: Progress) -> Node:
-        job, part = self._federation.job, self._federation.parts[name]
-        if job == "retrieval":  # an estimate, until the node's turn comes and it knows
-            self._encoded[name] = 0, sum((s.image is not None) + len(s.texts) for s in part)
+    def _encoding_bar(self) -> NodeProgress:
+        bar = self._bars.enter_context(self._display.task("Encoding"))
+        encoded = {  # an estimate, until the node's turn comes and it knows
+            name: (0, sum((s.image is not None) + len(s.texts) for s in part))
+            for name, part in self._federation.parts.items()
+            if self._federation.job == "retrieval"
+        }
 
-        def progress(done: int, total: int) -> None:
+        def progress(name: str, done: int, total: int) -> None:
             if self._stopping.is_set():
                 raise FedTasteError("The simulation was stopped.")
-            self._encoded[name] = done, total
-            encoding(*map(sum, zip(*list(self._encoded.values()), strict=True)))
+            encoded[name] = done, total
+            bar(*map(sum, zip(*list(encoded.values()), strict=True)))
 
-        create, out = partial(create_worker, job, part), self._out / "nodes" / name
-        return Node(
-            name,
-            role_of(name),
-            job,
-            create,
-            self._settings,
-            out,
-            self._executor,
-            progress,
-            self._public,
-        )
+        return progress
 
     def _on_round(self, record: dict[str, Any]) -> None:
         if self._rounds_bar is None:
             self._bars.close()
             self._rounds_bar = self._bars.enter_context(self._display.task("Rounds"))
         self._rounds_bar(min(record["round"], self._rounds), self._rounds)
-
-
-@contextmanager
-def _workers(nodes: int) -> Iterator[Executor]:
-    """Nodes side by side use the cores better than each of their small products could."""
-    import torch
-
-    cores = torch.get_num_threads()
-    count = max(1, min(cores, nodes, MAX_WORKERS))
-    executor = ThreadPoolExecutor(count, "worker", torch.set_num_threads, (cores // count,))
-    try:
-        yield executor
-    finally:
-        executor.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
 
 
 def _new_folder(method: str) -> Path:

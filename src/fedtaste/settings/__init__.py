@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from fedtaste.errors import FedTasteError
 from fedtaste.settings.federation import (
+    ClusterSettings,
     ColumnSettings,
     DialSettings,
     NodeSettings,
@@ -51,6 +52,7 @@ class Settings(GraphSettings, RetrievalSettings, RunSettings):
 
 
 class Configuration(
+    ClusterSettings,
     SplitSettings,
     ColumnSettings,
     NodeSettings,

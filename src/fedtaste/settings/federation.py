@@ -94,6 +94,14 @@ class NodeSettings(Group):
     cache_gb: float = Field(20, gt=0, description="Most disk space for the activation cache.")
 
 
+class ClusterSettings(Group):
+    """Where a simulation runs"""
+
+    ray: str | None = Field(
+        None, description="Run the nodes on Ray: local, auto or the head's HOST:PORT."
+    )
+
+
 class ColumnSettings(Group):
     """Columns with unusual names"""
 
