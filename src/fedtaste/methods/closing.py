@@ -19,7 +19,7 @@ AGREEMENTS = {"complete": (0.4, 1), "partial": (0.7, 1 / 3)}
 """Threshold and share of the weight, for when the known labels cover the data and when not."""
 
 
-def choose_prompts(round: Round[Parcel], by_round: dict[int, Prompts]) -> Play[int]:
+def choose_prompts(round: Round[Parcel], by_round: Mapping[int, Prompts]) -> Play[int]:
     """The round that validates best, where 0 is plain CLIP. Later rounds win ties."""
     numbers = sorted(by_round)
     scores = yield from score(round, "validate", [Candidate(by_round[n]) for n in numbers])

@@ -1,7 +1,7 @@
 """What all image-text methods share. Each changes the loss, the aggregation, or both."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from fedtaste.data.sample import MODALITIES, Modality
@@ -15,6 +15,7 @@ from fedtaste.methods.validation import Candidate, Scores, judges, merit, no_wor
 from fedtaste.retrieval import messages
 from fedtaste.retrieval.messages import Parcel, Prompts, Shapes, modalities_of, prompt_fields
 from fedtaste.retrieval.model_file import SavedModel, write_model
+from fedtaste.settings import Role
 from fedtaste.structure.calibration import Floats
 from fedtaste.wire.v1.retrieval_pb2 import Orders
 
@@ -47,7 +48,7 @@ def add(state: State, name: str, steps: Prompts) -> None:
 
 class PromptMethod(Method[Parcel]):
     job = "retrieval"
-    roles: ClassVar = ("teacher", "student", "evaluator")
+    roles: ClassVar[Collection[Role]] = ("teacher", "student", "evaluator")
     terms: ClassVar[Sequence[str]] = ("pairs", "task")
     """The names that ``loss`` uses."""
     uses_blueprint: ClassVar[bool] = False

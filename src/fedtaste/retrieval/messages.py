@@ -87,7 +87,7 @@ class Shapes:
         return Payload(present, self._affinities(message, pairs), self._spectrum(message))
 
     def blueprint(self, message: wire.Blueprint, groups: int) -> Blueprint:
-        shape = [2, range(groups * self.settings.neighbours + 1)]
+        shape = (2, range(groups * self.settings.neighbours + 1))
         edges = decode_indices(message.edges, shape, "the edges", range(groups))
         return Blueprint(edges, self._affinities(message, edges.shape[1]), self._spectrum(message))
 
@@ -115,7 +115,7 @@ class Shapes:
         return Agreement(centres, directions, message.threshold, message.weight)
 
     def _vectors(self, part: wire.ModalityMeans, most: int) -> Floats:
-        shape = [range(1, most + 1), self.embedding_size]
+        shape = (range(1, most + 1), self.embedding_size)
         vectors = decode(part.vectors, shape, "the means", _ROUNDING)
         if np.linalg.norm(vectors, axis=1).max() > _ROUNDING:
             raise Rejected("a mean of unit vectors cannot be longer than 1")

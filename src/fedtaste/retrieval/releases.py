@@ -32,7 +32,7 @@ class Releases:
         first: dict[bytes, int] = {}
         images = on_host(holdings.activations["image"].frozen)
         for sample, image in zip(holdings.sample_of_row["image"], images, strict=True):
-            items[sample] = first.setdefault(image.tobytes(), sample)
+            items[sample] = first.setdefault(image.tobytes(), int(sample))
         self.cells: dict[Modality, Cells] = {}
         for modality in holdings.modalities:
             rows, frozen = holdings.sample_of_row[modality], holdings.activations[modality].frozen

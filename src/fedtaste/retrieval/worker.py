@@ -55,10 +55,14 @@ class RetrievalWorker:
         public = self._public_pairs()
         parts = [uses["train"], uses["validation"], uses["test"], public]
         sizes = [sum((s.image is not None) + len(s.texts) for s in part) for part in parts]
-        self._train, self._validation, self._test, self._public = (
-            Holdings(part, encoders, lambda n, _, at=at: context.progress(at + n, sum(sizes)))
-            for part, at in zip(parts, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True)
-        )
+
+        def encoded(index: int) -> Holdings:
+            before, total = sum(sizes[:index]), sum(sizes)
+            return Holdings(
+                parts[index], encoders, lambda n, _: context.progress(before + n, total)
+            )
+
+        self._train, self._validation, self._test, self._public = map(encoded, range(len(parts)))
         self._releases = Releases(self._train, own.min_group)
 
         share = min(int(VALIDATION_SHARE * len(self._train.paired)), MAX_VALIDATION_PAIRS)

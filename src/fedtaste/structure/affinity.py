@@ -10,7 +10,7 @@ def prototypes(features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
 
     Also returns those groups, ascending: [g].
     """
-    present = groups.unique()
+    present = torch.unique(groups)
     membership = (present[:, None] == groups).to(features.dtype)  # [g, n]
     return membership @ features / membership.sum(1, keepdim=True), present
 

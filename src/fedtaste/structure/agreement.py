@@ -52,7 +52,7 @@ def agreement_of(
     """None unless two labels have means in both modalities. Others borrow the one they have."""
     if len(anchors) < len(MODALITIES):
         return None
-    held = [anchors[modality].groups for modality in MODALITIES]
+    held = anchors["image"].groups, anchors["text"].groups
     shared, labels = np.intersect1d(*held), np.union1d(*held)
     if len(shared) < 2:
         return None

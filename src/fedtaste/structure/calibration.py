@@ -81,5 +81,5 @@ def balance(
 def _log_sum_exp(logits: Floats) -> Floats:
     """Over the last axis. SciPy's takes several times as long."""
     top = logits.max(axis=1)
-    total: Floats = np.exp(logits - top[:, None]).sum(axis=1)
-    return np.log(total) + top
+    result: Floats = np.log(np.exp(logits - top[:, None]).sum(axis=1)) + top
+    return result

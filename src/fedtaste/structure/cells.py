@@ -63,8 +63,8 @@ def _one_copy_each(features: Floats, items: Indices) -> Indices:
     taken: Counter[int] = Counter()
     chosen = []
     for rows in copies.values():
-        chosen.append(min(rows, key=lambda row: taken[items[row]]))
-        taken[items[chosen[-1]]] += 1
+        chosen.append(min(rows, key=lambda row: taken[int(items[row])]))
+        taken[int(items[chosen[-1]])] += 1
     return np.array(chosen, np.int64)
 
 

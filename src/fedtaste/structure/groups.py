@@ -28,12 +28,13 @@ class GroupMeans:
 
     def nearest(self, features: Floats) -> Indices:
         """The group [n] whose mean has the greatest cosine with each of ``features`` [n, d]."""
-        return self.groups[np.argmax(features @ unit(self.vectors).T, axis=1)]
+        closest: Indices = np.argmax(features @ unit(self.vectors).T, axis=1)
+        return self.groups[closest]
 
 
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.maximum(lengths, np.float32(1e-12))
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
 
 
 def group_means(

@@ -1,0 +1,79 @@
+"""The privacy floor: nothing that leaves a node is about fewer samples than its min_group."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedtaste.retrieval.messages import Parcel, Shapes
+from fedtaste.structure.cells import UNKNOWN, cut_cells
+from fedtaste.structure.groups import unit
+from fedtaste.wire.v1.retrieval_pb2 import Groups, Orders
+
+
+@given(st.integers(0, 10**6), st.integers(0, 80), st.integers(1, 7))
+def test_cells_are_disjoint_and_differ_in_content_and_item(seed, count, floor):
+    random = np.random.default_rng(seed)
+    contents, items = random.integers(40, size=count), random.integers(25, size=count)
+    labels = random.integers(UNKNOWN, 3, size=25)[items]
+    features = unit(np.float32(random.normal(size=(40, 8))))[contents]
+    cells = cut_cells(features, items, labels, floor)
+    assert cells.rows.shape[1] == floor
+    assert len(set(contents[cells.rows.ravel()])) == cells.rows.size
+    for rows, label in zip(cells.rows, cells.labels, strict=True):
+        assert len(set(items[rows])) == floor
+        assert label == UNKNOWN or set(labels[rows]) == {label}
+
+
+def test_cells_gather_similar_rows_also_when_there_are_many():
+    topics = np.arange(5000) % 4
+    noise = np.random.default_rng(0).normal(0, 0.05, (5000, 4))
+    features = unit(np.float32(np.eye(4)[topics] + noise))
+    cells = cut_cells(features, np.arange(5000), np.full(5000, UNKNOWN), 5)
+    assert len(cells.rows) == 1000
+    assert np.mean([len(set(topics[rows])) == 1 for rows in cells.rows]) > 0.98
+
+
+def test_captions_that_all_samples_share_still_make_a_cell():
+    features, items = np.tile(np.eye(5, dtype=np.float32), (6, 1)), np.repeat(np.arange(6), 5)
+    assert len(cut_cells(features, items, np.zeros(30, int), 5).rows) == 1
+
+
+def released(worker, *requests):
+    """All the means that these requests draw out of a node, under plain CLIP."""
+    shapes, means = Shapes.of(worker._settings, worker.describe().profile), []
+    for orders, labels in requests:
+        reply = worker.perform("survey", 0, Parcel(orders=orders, groups=Groups(labels=labels)))
+        means.append(shapes.bank(reply.bank, 1000)["image"])
+        means += [part.vectors for part in shapes.anchors(reply.anchors, len(labels)).values()]
+    return np.concatenate(means)
+
+
+@pytest.mark.parametrize("floor", [5, 8])
+def test_every_release_is_made_of_whole_cells(federate, swatches, floor):
+    samples = [s._replace(texts=()) for s in swatches(23, 0, ("red", "red", "blue"))]
+    worker = federate({"image-0": samples}, min_group=floor).workers["image-0"]
+    means = released(
+        worker,
+        *((Orders(bank_cells=cells), []) for cells in (1, 2, 1000)),
+        *((Orders(send_anchors=True), labels) for labels in (["red"], ["blue", "red"])),
+    )
+    features = worker._train.activations["image"].frozen.numpy()
+    cells = features[worker._releases.cells["image"].rows].mean(axis=1)
+    assert len(cells) == 23 // floor and len(means) > len(cells)
+    shares = np.linalg.lstsq(cells.T, means.T)[0]
+    assert np.abs(shares.T @ cells - means).max() < 0.004
+    assert np.linalg.norm(means[:, None] - features, axis=2).min() > 0.02
+
+
+def test_copies_and_rare_labels_release_nothing(federate, swatches):
+    few = swatches(4, 0, ("red",))
+    worker = federate({"teacher-0": few * 10}).workers["teacher-0"]
+    assert not worker.describe().profile.labels
+    assert not len(released(worker, (Orders(bank_cells=99, send_anchors=True), ["red"])))
+
+
+def test_a_student_sends_no_payload_even_if_told_to(federate, parts):
+    worker = federate(parts()).workers["image-0"]
+    reply = worker.perform("survey", 0, Parcel(orders=Orders(send_payload=True)))
+    assert not reply.ListFields()
