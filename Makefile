@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PROTOC := .venv-protoc
 
-.PHONY: install demo test lint protos faults soak bench
+.PHONY: install demo test lint protos faults soak peers bench
 
 install: $(VENV)/installed
 
@@ -39,3 +39,23 @@ soak: install
 
 protos: $(PROTOC)/installed
 	$(PROTOC)/bin/python scripts/generate_protos.py
+
+.venv-flower/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet flwr==1.42.0
+	touch $@
+
+# OpenFGL borrows our torch and PyG, so that both sides use the same. Installing ogb without its
+# dependencies leaves out its update check.
+.venv-openfgl/installed: | install
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/python -c "import site; print(*site.getsitepackages())" \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/borrowed.pth"
+	$(@D)/bin/pip install --quiet pandas six scikit-network pymetis munkres
+	$(@D)/bin/pip install --quiet --no-deps openfgl-lib==1.1.0 ogb==1.3.6
+	touch $@
+
+peers: .venv-flower/installed .venv-openfgl/installed
+
+bench: install peers
+	$(BIN)/python benchmarks/run.py $(if $(ONLY),--only $(ONLY))

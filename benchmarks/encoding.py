@@ -1,15 +1,17 @@
-"""The first encoding pass, against stock open_clip in its default float32 at a batch of 64.
+"""First encoding pass
 
-Both start from captions and JPEG files, none of them repeated. Ours also fills an empty cache.
-The embeddings must agree, which on CUDA is also checked against float32 on the CPU.
+This is also what `embed` does. Stock open_clip runs in its default float32 at a batch of 64; ours
+multiplies in bfloat16 where the hardware can, and also fills an empty cache. Both start from
+captions and JPEG files, none of them repeated. The embeddings must agree.
 """
 
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from stock_clip import Rivals, conclude, made_up_items, rivals_from_arguments
+from rows import Row, at_least, report
+from stock_clip import BATCH, Rivals, made_up_items, rivals_from_arguments
 from torch import Tensor
 
 from fedtaste.clip.cache import ActivationCache
@@ -17,7 +19,6 @@ from fedtaste.clip.encoder import Encoder
 from fedtaste.clip.towers import Item
 from fedtaste.data.sample import Modality
 
-BATCH = 64
 TARGET: dict[Modality, float] = {"image": 1.5, "text": 4}
 COUNT: dict[Modality, int] = {"image": 64, "text": 256}
 
@@ -29,7 +30,7 @@ def stock_pass(rivals: Rivals, modality: Modality, items: list[Item]) -> Tensor:
     return F.normalize(torch.cat([encode(rivals.stock_input(modality, b)) for b in batches])).cpu()
 
 
-def compare(rivals: Rivals, modality: Modality, scratch: Path) -> tuple[list[str], list[str]]:
+def compare(rivals: Rivals, modality: Modality, scratch: Path) -> Iterator[Row]:
     on_gpu = rivals.ours.device.type == "cuda"
     encoder = Encoder(rivals.ours, modality, rivals.depth, ActivationCache(scratch))
     warm_up = made_up_items(modality, 2, seed=1)
@@ -40,32 +41,24 @@ def compare(rivals: Rivals, modality: Modality, scratch: Path) -> tuple[list[str
     references = []
     theirs = rivals.seconds(lambda: references.append(stock_pass(rivals, modality, items)))
     ours = rivals.seconds(lambda: encoder.prepare(items))
-    warm = rivals.seconds(lambda: encoder.prepare(items))
     if on_gpu:
         on_cpu = Encoder(rivals.ours_on_cpu(), modality, rivals.depth, None)
         references.append(on_cpu.prepare(items[:32]).frozen)
     frozen = encoder.prepare(items).frozen.cpu()
     cosine = min(float((frozen[: len(other)] * other).sum(1).min()) for other in references)
 
-    failures = [] if cosine > 0.999 else [f"The {modality} embeddings differ from open_clip's."]
-    if theirs / ours < TARGET[modality]:
-        failures.append(f"The {modality} pass is under its target of {TARGET[modality]}x.")
-    rates = [f"{len(items) / seconds:,.1f}" for seconds in (theirs, ours, warm)]
-    verdict = [f"{theirs / ours:.1f}x", f"{TARGET[modality]}x", f"{cosine:.5f}"]
-    return [modality, *rates, *verdict], failures
+    path, against = f"{modality.capitalize()}s", "stock open_clip"
+    figures = f"{len(items) / ours:,.0f}/s, {len(items) / theirs:,.0f}/s"
+    yield at_least(TARGET[modality], theirs / ours, path, against, figures)
+    against += " and the CPU" if on_gpu else ""
+    yield Row(f"{path}: lowest cosine", against, f"{cosine:.5f}", "0.999", cosine > 0.999)
 
 
-def main(scratch: Path) -> None:
+def measure(scratch: Path) -> Iterator[Row]:
     rivals = rivals_from_arguments(__doc__, scratch)
-    results = [compare(rivals, modality, scratch) for modality in TARGET]
-    conclude(
-        f"First pass on {rivals.ours.device}, depth {rivals.depth}",
-        ["Tower", "Stock /s", "Ours /s", "Cached /s", "Ratio", "Target", "Lowest cosine"],
-        [row for row, _ in results],
-        [failure for _, failures in results for failure in failures],
-    )
+    for modality in TARGET:
+        yield from compare(rivals, modality, scratch)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+    report(measure)

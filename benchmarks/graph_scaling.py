@@ -1,21 +1,17 @@
-"""Time and memory of a whole FedSage+ simulation at PubMed's size, and at ten times that.
+"""A graph ten times as large
 
-    python benchmarks/graph_scaling.py [--partition louvain]
-
-Each size runs in a process of its own, with one thread. Memory is the peak above that of the
-loaded libraries. The target is that neither grows more than 15 times.
+A whole FedSage+ simulation on a made-up citation graph of PubMed's size, and of ten times that, cut
+at random (the script also takes `--partition louvain`). Each size runs in a process of its own,
+with one thread. Memory is the peak above that of the loaded libraries.
 """
 
 import argparse
-import resource
-import sys
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from rows import Row, at_most, in_fresh_process, peak_mb, report
 from scipy.sparse import csr_array
 
 from fedtaste.data.graph import UNKNOWN, Graph, link_matrices, numbered_columns
@@ -49,37 +45,34 @@ def write_citations(times: int, folder: Path) -> None:
     write_graph(graph, folder)
 
 
-def measure(folder: Path, partition: str) -> tuple[float, float, float]:
-    """Seconds, MB and accuracy."""
+def trial(folder: str, partition: str) -> tuple[float, float]:
+    """Seconds and MB."""
     import torch
 
     import fedtaste.graph.worker  # noqa: F401
     from fedtaste_workbench.simulation import simulate
 
     torch.set_num_threads(1)
-    loaded, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    loaded, started = peak_mb(), time.perf_counter()
     chosen = {"method": "fedsage-plus", "device": "cpu", "partition": partition}
-    summary = simulate(folder, out=folder / "run", quiet=True, **chosen)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - loaded
-    return time.perf_counter() - started, peak * 1024 / 1e6, summary["final"]["accuracy"]
+    simulate(folder, out=Path(folder, "run"), quiet=True, **chosen)
+    return time.perf_counter() - started, peak_mb() - loaded
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def measure(scratch: Path) -> Iterator[Row]:
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--partition", choices=["random", "louvain"], default="random")
     partition, results = parser.parse_args().partition, []
-    fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
-    with fresh, tempfile.TemporaryDirectory() as scratch:
-        for times in 1, GROWTH:
-            folder = Path(scratch, str(times))
-            fresh.submit(write_citations, times, folder).result()
-            results.append(fresh.submit(measure, folder, partition).result())
-            seconds, megabytes, accuracy = results[-1]
-            print(f"{times * NODES:,} nodes: {seconds:.1f} s, {megabytes:.0f} MB, {accuracy:.1f}%")
-    slower, larger, _ = np.divide(results[1], results[0])
-    print(f"time grew {slower:.1f}x and memory {larger:.1f}x (target: at most {TARGET})")
-    return int(max(slower, larger) > TARGET)
+    for times in 1, GROWTH:
+        write_citations(times, scratch / str(times))
+        results.append(in_fresh_process(trial, scratch / str(times), partition))
+    (few_s, few_mb), (many_s, many_mb) = results
+    path, against = f"{GROWTH * NODES:,} nodes", f"{NODES:,} nodes"
+    figures = f"{many_s:.1f} s, {few_s:.1f} s"
+    yield at_most(TARGET, many_s / few_s, "×", f"{path}: time", against, figures)
+    figures = f"{many_mb:,.0f} MB, {few_mb:,.0f} MB"
+    yield at_most(TARGET, many_mb / few_mb, "×", f"{path}: memory", against, figures)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    report(measure)

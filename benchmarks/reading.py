@@ -1,9 +1,7 @@
-"""Reading a large manifest, beside a loop that only parses its rows and stats its images.
+"""Reading a large manifest
 
-    python benchmarks/reading.py [--rows 1000000]
-
-Each image has five captions and is a small file of its own. The target is a repeated read within
-4 times the bare loop, which cleans, checks and groups nothing.
+Each image has five captions and is a small file of its own (`--rows` sets the script's size). The
+bare loop only parses the CSV rows and stats their images; it cleans, checks and groups nothing.
 """
 
 import argparse
@@ -11,15 +9,13 @@ import csv
 import io
 import json
 import os
-import sys
-import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow.csv
 import pyarrow.parquet
 from PIL import Image
+from rows import Row, at_most, report, seconds
 
 from fedtaste.data.reading import read_dataset
 
@@ -55,44 +51,32 @@ def bare_loop(manifest: Path) -> None:
         os.stat(f"{manifest.parent}/{name}")
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Time the reading of a large manifest.")
-    parser.add_argument("--rows", type=int, default=1_000_000)
+def measure(folder: Path) -> Iterator[Row]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=250_000)
     rows = parser.parse_args().rows
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_data(folder, rows)
+    write_data(folder, rows)
 
-        def read(file: str, decode_seconds: float = float("inf")) -> float:
-            def action() -> None:
-                data = read_dataset(
-                    folder / file, cache_dir=folder / "cache", decode_seconds=decode_seconds
-                )
-                assert data.counts()["texts"] == rows
+    def read(file: str, decode_seconds: float = float("inf")) -> float:
+        def action() -> None:
+            data = read_dataset(
+                folder / file, cache_dir=folder / "cache", decode_seconds=decode_seconds
+            )
+            assert data.counts()["texts"] == rows
 
-            return seconds(action)
+        return seconds(action)
 
-        bare = seconds(lambda: bare_loop(folder / "rows.csv"))
-        times = {
-            "bare loop": bare,
-            "CSV, no time for decoding": read("rows.csv", 0),
-            "JSON Lines, no time for decoding": read("rows.jsonl", 0),
-            "Parquet, no time for decoding": read("rows.parquet", 0),
-            "CSV, decoding every image": read("rows.csv"),
-            "CSV, repeated": read("rows.csv"),
-        }
-    print(f"{rows:,} rows, {rows // CAPTIONS:,} images")
-    for case, taken in times.items():
-        print(f"{case:34}{taken:7.2f} s{taken / bare:7.1f} ×")
-    if times["CSV, repeated"] > TARGET * bare:
-        sys.exit(f"A repeated read took more than {TARGET} times the bare loop.")
+    bare = seconds(lambda: bare_loop(folder / "rows.csv"))
+    for case, taken in {
+        "CSV, no time for decoding": read("rows.csv", 0),
+        "JSON Lines, no time for decoding": read("rows.jsonl", 0),
+        "Parquet, no time for decoding": read("rows.parquet", 0),
+        "CSV, decoding every image": read("rows.csv"),
+    }.items():
+        yield Row(f"{rows:,} rows of {case}", "", f"{taken:.1f} s")
+    again, path = read("rows.csv"), f"{rows:,} rows of CSV, read again"
+    yield at_most(TARGET, again / bare, "×", path, "a bare loop", f"{again:.1f} s, {bare:.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    report(measure)

@@ -1,8 +1,8 @@
-"""What the CLIP benchmarks share: stock open_clip beside our backbone, inputs, and the verdict."""
+"""What the CLIP benchmarks share: stock open_clip beside ours, inputs and textbook prompts."""
 
 import argparse
 import io
-import sys
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import open_clip
 import torch
+import torch.nn.functional as F
 from PIL import Image
-from rich.console import Console
-from rich.table import Table
 from safetensors.torch import save_file
+from torch import Tensor
 
 from fedtaste.clip.backbone import DEFAULT_BACKBONE, Backbone, load_backbone
 from fedtaste.clip.towers import Item
@@ -23,6 +23,8 @@ from fedtaste.data.images import open_image
 from fedtaste.data.sample import Modality
 from fedtaste.settings.retrieval import RetrievalSettings
 
+BATCH = 64
+LENGTH = 10
 _WORDS = "a the two dog girl man runs sits on in with red small grass beach street ball near water"
 
 
@@ -36,7 +38,7 @@ class Rivals:
     transform: Any
     depth: int
 
-    def stock_input(self, modality: Modality, items: list[Item]) -> torch.Tensor:
+    def stock_input(self, modality: Modality, items: list[Item]) -> Tensor:
         if modality == "text":
             batch = open_clip.tokenize(items)
         else:
@@ -50,6 +52,22 @@ class Rivals:
         work()
         wait(self.ours.device)
         return time.perf_counter() - began
+
+    def textbook_seconds(self, modality: Modality, depth: int) -> float:
+        """One batch under textbook prompts: forwards, and backwards unless gradients are off."""
+        device, width = self.ours.device, self.ours.towers[modality].width
+        inputs = self.stock_input(modality, made_up_items(modality, BATCH))
+        textbook = textbook_image if modality == "image" else textbook_text
+        prompts = torch.zeros(depth, LENGTH, width, device=device, requires_grad=True)
+
+        def step(size: int = BATCH) -> None:
+            total = F.normalize(textbook(self.stock, inputs[:size], prompts)).sum()
+            if total.requires_grad:
+                total.backward()
+
+        on_gpu = device.type == "cuda"
+        step(BATCH if on_gpu else 2)
+        return statistics.median(self.seconds(step) for _ in range(9 if on_gpu else 1))
 
 
 def rivals_from_arguments(description: str | None, scratch: Path) -> Rivals:
@@ -91,9 +109,30 @@ def made_up_items(modality: Modality, count: int, seed: int = 0) -> list[Item]:
     return [file.getvalue() for file in files]
 
 
-def conclude(title: str, columns: list[str], rows: list[list[str]], failures: list[str]) -> None:
-    table = Table(*columns, title=f"{title}, {torch.get_num_threads()} threads")
-    for row in rows:
-        table.add_row(*row)
-    Console(width=110).print(table)
-    sys.exit("\n".join(failures) or 0)
+def textbook_image(model: Any, pixels: Tensor, prompts: Tensor) -> Tensor:
+    """Deep visual prompts: each prompted layer gets fresh extra tokens."""
+    tower = model.visual
+    x = tower.conv1(pixels).flatten(2).mT
+    x = torch.cat([tower.class_embedding.expand(len(x), 1, -1), x], dim=1)
+    x = tower.ln_pre(x + tower.positional_embedding)
+    tokens, blocks = x.shape[1], list(tower.transformer.resblocks)
+    for block in blocks[: -len(prompts)]:
+        x = block(x)
+    for block, prompt in zip(blocks[-len(prompts) :], prompts, strict=True):
+        x = block(torch.cat([x[:, :tokens], prompt.expand(len(x), -1, -1)], dim=1))
+    return tower.ln_post(x[:, 0]) @ tower.proj
+
+
+def textbook_text(model: Any, ids: Tensor, prompts: Tensor) -> Tensor:
+    """Deep text prompts follow the first token, and take the place of padding."""
+    x = model.token_embedding(ids) + model.positional_embedding
+    blocks = list(model.transformer.resblocks)
+    for block in blocks[: -len(prompts)]:
+        x = block(x, attn_mask=model.attn_mask)
+    words = x[:, 1:-LENGTH]
+    for block, prompt in zip(blocks[-len(prompts) :], prompts, strict=True):
+        x = torch.cat([x[:, :1], prompt.expand(len(x), -1, -1), words], dim=1)
+        x = block(x, attn_mask=model.attn_mask)
+        words = x[:, 1 + LENGTH :]
+    pooled = x[torch.arange(len(x)), ids.argmax(dim=1) + LENGTH]
+    return model.ln_final(pooled) @ model.text_projection
