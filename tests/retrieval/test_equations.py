@@ -90,7 +90,7 @@ def test_blueprint_matches_a_plain_loop(seed, teachers, neighbours):
 
 
 def test_blueprint_is_sparse_in_the_groups():
-    far = 2_000_000
+    far = 65_535
     assert edges_of(consolidate([payload([3, far], [2])], 8, 1)) == {(3, far): 2, (far, 3): 2}
 
 

@@ -107,7 +107,7 @@ def test_without_an_evaluator_teachers_validate_on_pairs_they_keep_aside(federat
 
     alone = {name: part for name, part in parts().items() if name != "test"}
     summary = federate(alone, tamper=watch).run().summary
-    assert claimed == {("survey", 0), ("train", 21), ("validate", 3)}
+    assert claimed == {("survey", 0), ("train", 19), ("validate", 5)}
     assert summary["scored_on"] == "validation"
     assert summary["final"]["r1_sum"] >= summary["zero_shot"]["r1_sum"]
 

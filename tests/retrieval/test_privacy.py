@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtaste.errors import FedTasteError
 from fedtaste.retrieval.messages import Parcel, Shapes
 from fedtaste.structure.cells import UNKNOWN, cut_cells
 from fedtaste.structure.groups import unit
@@ -66,11 +67,18 @@ def test_every_release_is_made_of_whole_cells(federate, swatches, floor):
     assert np.linalg.norm(means[:, None] - features, axis=2).min() > 0.02
 
 
-def test_copies_and_rare_labels_release_nothing(federate, swatches):
-    few = swatches(4, 0, ("red",))
-    worker = federate({"teacher-0": few * 10}).workers["teacher-0"]
-    assert not worker.describe().profile.labels
-    assert not len(released(worker, (Orders(bank_cells=99, send_anchors=True), ["red"])))
+def test_copies_do_not_make_a_rare_label_known(federate, swatches):
+    samples = swatches(4, 0, ("red",)) * 10 + swatches(5, 1, ("blue",))
+    worker = federate({"teacher-0": samples}).workers["teacher-0"]
+    assert worker.describe().profile.labels == ["blue"]
+    assert not len(released(worker, (Orders(send_anchors=True), ["red"])))
+
+
+@pytest.mark.parametrize("name", ["teacher-0", "image-0", "text-0", "test"])
+def test_a_node_below_its_floor_sends_nothing_at_all(federate, parts, name):
+    samples = parts()[name]
+    with pytest.raises(FedTasteError, match="fewer than 5, its --min-group"):
+        federate({name: samples[:4] if name == "test" else samples[:2] * 10})
 
 
 def test_a_student_sends_no_payload_even_if_told_to(federate, parts):

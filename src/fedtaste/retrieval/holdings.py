@@ -56,6 +56,12 @@ class Holdings:
             shape=(len(samples), len(numbers)),
         )
 
+    def distinct(self) -> int:
+        """How many samples there are, less copies."""
+        images = {row.tobytes() for row in on_host(self.activations["image"].frozen)}
+        alone = [sample.texts for sample in self.samples if sample.image is None]
+        return len(images) + min(len(alone), len({text for texts in alone for text in texts}))
+
     def rows_of(self, modality: Modality, samples: Indices) -> Indices:
         """All rows of those samples, ascending."""
         return np.flatnonzero(np.isin(self.sample_of_row[modality], samples))

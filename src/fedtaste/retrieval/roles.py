@@ -38,9 +38,12 @@ def check_role(samples: Sequence[Sample], role: Role) -> None:
 
 
 def samples_by_use(
-    samples: Sequence[Sample], role: Role, random: np.random.Generator
+    samples: Sequence[Sample], role: Role, random: np.random.Generator, min_group: int = 1
 ) -> dict[Split, list[Sample]]:
-    """Marked splits stand. An evaluator whose data has none validates on half and tests on half."""
+    """Marked splits stand. An evaluator whose data has none validates on half and tests on half.
+
+    Scores are means too, so a split with fewer than ``min_group`` pairs is not used.
+    """
     uses: dict[Split, list[Sample]] = {"train": [], "validation": [], "test": []}
     for sample in samples:
         uses[sample.split or "train"].append(sample)
@@ -51,6 +54,6 @@ def samples_by_use(
             uses["validation"] = [unmarked[index] for index in order[0::2]]
             uses["test"] = [unmarked[index] for index in order[1::2]]
     for split in uses.keys() - {"train"}:
-        if role == "student" or sum(map(is_pair, uses[split])) < MIN_PAIRS:
+        if role == "student" or sum(map(is_pair, uses[split])) < max(MIN_PAIRS, min_group):
             uses[split] = []
     return uses

@@ -51,7 +51,7 @@ class RetrievalWorker:
         self._shapes = Shapes(settings, backbone.embedding_size, widths)
 
         random = random_for(settings.seed, "hold out", context.name)
-        uses = samples_by_use(samples, context.role, random)
+        uses = samples_by_use(samples, context.role, random, own.min_group)
         public = self._public_pairs()
         parts = [uses["train"], uses["validation"], uses["test"], public]
         sizes = [sum((s.image is not None) + len(s.texts) for s in part) for part in parts]
@@ -65,8 +65,19 @@ class RetrievalWorker:
         self._train, self._validation, self._test, self._public = map(encoded, range(len(parts)))
         self._releases = Releases(self._train, own.min_group)
 
-        share = min(int(VALIDATION_SHARE * len(self._train.paired)), MAX_VALIDATION_PAIRS)
-        needed = context.role == "teacher" and share >= MIN_PAIRS and not uses["validation"]
+        if context.role == "evaluator":
+            enough = bool(uses["validation"] or uses["test"])
+        else:
+            enough = self._train.distinct() >= own.min_group
+        if not enough:
+            raise FedTasteError(
+                f"This {context.role} has too few different samples: what it sent would be about "
+                f"fewer than {own.min_group}, its --min-group. Give it more data."
+            )
+
+        pairs, floor = len(self._train.paired), max(MIN_PAIRS, own.min_group)
+        share = max(floor, min(int(VALIDATION_SHARE * pairs), MAX_VALIDATION_PAIRS))
+        needed = context.role == "teacher" and pairs >= 3 * floor and not uses["validation"]
         self._reserve = random.permutation(self._train.paired)[: share if needed else 0]
         """The pairs to validate on in a run without an evaluator."""
 

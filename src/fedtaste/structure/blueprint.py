@@ -41,31 +41,50 @@ def consolidate(payloads: Sequence[Payload], neighbours: int, stable_share: floa
 
 def edge_statistics(payloads: Sequence[Payload]) -> tuple[Indices, Floats, NDArray[np.float64]]:
     """The supported pairs g < h [2, e], and their mean and variance [e] over the teachers."""
-    base = 1 + max((int(p.groups[-1]) for p in payloads if len(p.groups)), default=0)
-    keys = [np.zeros(0, np.int64)]
+    # numpy sorts plain integers many times faster than it finds their order, so each affinity is
+    # packed behind its two groups: 16, 16 and 32 bits.
+    parts = [np.zeros(0, np.uint64)]
     for payload in payloads:
-        first, second = np.triu_indices(len(payload.groups), 1)
-        keys.append(payload.groups[first] * base + payload.groups[second])
-    supported, edge = np.unique(np.concatenate(keys), return_inverse=True)
-    values = np.concatenate([np.zeros(0), *(payload.affinities for payload in payloads)])
-    support = np.bincount(edge)
-    means = np.bincount(edge, values) / support
-    variances = np.bincount(edge, (values - means[edge]) ** 2) / support
-    return np.stack(np.divmod(supported, base)), means.astype(np.float32), variances
+        groups = payload.groups.astype(np.uint64)
+        first, second = np.triu_indices(len(groups), 1)
+        parts.append(groups[first] << 48 | groups[second] << 32 | _bits(payload.affinities))
+    packed = np.concatenate(parts)
+    del parts
+    packed.sort()
+    values, keys = packed.astype(np.uint32).view(np.float32), (packed >> 32).astype(np.uint32)
+    del packed
+    starts = np.flatnonzero(np.diff(keys, prepend=np.uint32(0)))  # no key is 0, since g < h
+    support = np.diff(starts, append=len(keys))
+    means = np.add.reduceat(values, starts, dtype=np.float64) / support
+    variances = np.add.reduceat((values - np.repeat(means, support)) ** 2, starts) / support
+    keys = keys[starts]
+    return (
+        np.stack([keys >> 16, keys & 0xFFFF], dtype=np.int64),
+        means.astype(np.float32),
+        variances,
+    )
 
 
 def confident_edges(
     pairs: Indices, means: Floats, stable: NDArray[np.bool_], neighbours: int
 ) -> tuple[Indices, Floats]:
     """Equation 6: each group's strongest stable edges [2, e], and their affinities [e]."""
-    edges = np.concatenate([pairs[:, stable], pairs[::-1, stable]], axis=1)
-    affinities = np.tile(means[stable], 2)
-    # Positive floats are ordered as their bits are, so one integer sorts by group, then strength.
-    order = np.argsort((edges[0] << 32) - affinities.view(np.int32), kind="stable")
-    rows = edges[0, order]
-    starts = np.concatenate([[0], np.cumsum(np.bincount(rows))])
-    kept = order[np.arange(len(rows)) - starts[rows] < neighbours]
-    return edges[:, kept], affinities[kept]
+    first, second = pairs[:, stable].view(np.uint64)
+    # Positive floats are ordered as their bits are, so these sort by group, then strongest first.
+    weakness = (~_bits(means[stable])).astype(np.uint64) << 16
+    packed = np.concatenate([first << 48 | weakness | second, second << 48 | weakness | first])
+    packed.sort()
+    # An edge is among its group's first few unless the one that many places before is of it too.
+    rows = (packed >> 48).astype(np.uint16)
+    kept = np.concatenate(
+        [packed[:neighbours], packed[neighbours:][rows[neighbours:] != rows[:-neighbours]]]
+    )
+    edges = np.stack([kept >> 48, kept & 0xFFFF]).astype(np.int64)
+    return edges, (~(kept >> 16).astype(np.uint32)).view(np.float32)
+
+
+def _bits(affinities: Floats) -> NDArray[np.uint32]:
+    return affinities.astype(np.float32, copy=False).view(np.uint32)
 
 
 def mean_spectrum(spectra: Sequence[Floats]) -> Floats:

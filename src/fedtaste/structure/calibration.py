@@ -23,6 +23,8 @@ OTHER: dict[Modality, Modality] = {"image": "text", "text": "image"}
 SHARPNESS = 50.0
 """The logit scale of the bank. It matches the one with which teachers train."""
 _SWEEPS = 10
+_DAMPING = 0.7
+"""Full balancing would also even out how common each kind of query is."""
 _CAP_QUANTILE = 0.9
 _BLOCK = 1024
 
@@ -63,7 +65,7 @@ class Calibration:
 def balance(
     means: Mapping[Modality, Floats], familiar: Mapping[Modality, int]
 ) -> dict[Modality, Floats]:
-    """Log-weights under which every mean draws an equal share of the other bank (Sinkhorn).
+    """Log-weights under which the means draw more equal shares of the other bank (Sinkhorn).
 
     Left alone, balancing would lift a mean from another domain until it counted like the rest. So
     no weight may pass those of the first ``familiar`` means, the teachers', and a far one fades.
@@ -72,7 +74,7 @@ def balance(
     logits["text"] = np.ascontiguousarray(logits["image"].T)
     potentials = {modality: np.zeros(len(means[modality]), np.float32) for modality in MODALITIES}
     for modality in MODALITIES * _SWEEPS:
-        balanced = -_log_sum_exp(logits[modality] + potentials[OTHER[modality]])
+        balanced = -_DAMPING * _log_sum_exp(logits[modality] + potentials[OTHER[modality]])
         cap = np.quantile(balanced[: familiar[modality] or None], _CAP_QUANTILE)
         potentials[modality] = np.minimum(balanced - np.float32(cap), 0)
     return potentials

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from fedtaste.structure.calibration import Floats
 
@@ -16,6 +17,7 @@ Indices = NDArray[np.int64]
 UNKNOWN = -1
 """In place of a label or a group."""
 
+_EXCHANGES = 15
 _BLOCK = 2048
 """Rows that are compared with each other. It keeps time linear in the number of rows."""
 
@@ -94,5 +96,21 @@ def _cut(features: Floats, items: Indices, rows: Indices, size: int) -> list[lis
             break
         chosen = list(by_item.values())
         free[chosen] = False
-        cells.append(rows[chosen].tolist())
+        cells.append(chosen)
+    tightened: list[list[int]] = rows[
+        _tightened(np.array(cells, np.int64).reshape(-1, size), similarity, items[rows])
+    ].tolist()
+    return tightened
+
+
+def _tightened(cells: Indices, similarity: Floats, items: Indices) -> Indices:
+    """The last cells get what is left, so all give up one member at a time to be dealt anew."""
+    size = cells.shape[1]
+    turns = np.random.default_rng(0)
+    for _ in range(_EXCHANGES if len(cells) > 1 and size > 1 else 0):
+        cells = turns.permuted(cells, axis=1)
+        given, kept = cells[:, 0], cells[:, 1:]
+        fit = similarity[:, given][kept].sum(axis=1)  # [cells, given]
+        fit[(items[kept][:, :, None] == items[given]).any(axis=1)] = -np.inf
+        cells[:, 0] = given[linear_sum_assignment(fit, maximize=True)[1]]
     return cells
