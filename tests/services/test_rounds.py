@@ -179,6 +179,58 @@ def test_a_revoked_node_is_not_awaited():
     assert table.asked(2) == "ab" and "c" not in table.stored.following.members
 
 
+def test_a_revoked_nodes_answer_is_not_used():
+    table = Table()
+    table.answer("c", 1000.0)
+    table.actions += table.machine.removed("c", 0)
+    table.answer("ab")
+    assert table.value == 1
+
+
+def test_a_node_that_keeps_failing_to_store_the_model_cannot_keep_the_run_open():
+    table = Table("ab", rounds=1)
+    table.answer("ab")
+    table.machine.delivered("a")
+    for _ in range(DEADLINE // (GRACE - 1) + 1):
+        assert not table.machine.complete
+        table.machine.disconnected("b", table.now)
+        table.join("b")
+        table.wait(GRACE - 1)
+    assert table.machine.complete
+
+
+@pytest.fixture
+def set_up_asks(monkeypatch):
+    def open(self, round):
+        round.state["vector"] = np.zeros(SIZE, np.float32)
+        tasks = {member.name: RetrievalParcel() for member in round.members}
+        yield from toy.ask("survey", tasks, self.read_update, {"image_prompts"})
+        return toy.Outcome()
+
+    monkeypatch.setattr(Toy, "open", open)
+
+
+def test_a_set_up_without_a_quorum_waits_instead_of_repeating(set_up_asks):
+    table = Table("a")
+    for name in "bc":
+        table.join(name)
+        table.machine.disconnected(name, 0)
+    table.wait(GRACE)
+    table.answer("a")
+    assert table.asked(0) == "a" and table.machine.waiting_for == "1 more of 2 nodes"
+
+
+def test_nodes_that_leave_a_failed_set_up_are_forgotten(set_up_asks):
+    table = Table("ab")
+    table.wait(DEADLINE)
+    for name in "ab":
+        table.machine.disconnected(name, table.now)
+    for name in "cd":
+        table.join(name)
+    table.answer("cd")
+    assert table.stored.record["nodes"] == ["c", "d"]
+
+
 def test_a_node_still_preparing_at_the_end_gets_the_model():
     table = Table("a", rounds=1)
     table.machine.connected("z")

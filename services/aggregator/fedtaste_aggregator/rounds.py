@@ -14,6 +14,8 @@ The rules, and the reasons for them:
 - A phase without a quorum abandons the round, which begins again with those who are left, from the
   same state. No round begins or goes on unless a quorum of all members is present.
 - Only the first answer with the current phase's ticket counts.
+- A node has one deadline for taking the final model, however often it comes back. Otherwise one
+  that fails each time, and is restarted, would keep the run from ever completing.
 """
 
 import math
@@ -111,6 +113,7 @@ class Rounds:
         self._ready: set[str] = set()
         self._gone_since = dict.fromkeys(self.members, now)
         self._attempt: _Attempt | None = None
+        self._offered: set[str] = set()
         self._missed: set[str] = set()
         self._rejected: dict[str, str] = {}
         self._ticket = 0
@@ -154,7 +157,8 @@ class Rounds:
         self._ready.add(name)
         if self.closed:
             self.awaited.add(name)
-            self._deadline = now + self._patience.deadline_s
+            if name not in self._offered:
+                self._deadline = now + self._patience.deadline_s
         if name in self.awaited:
             self._send(name)
         return self._advance(now)
@@ -163,16 +167,15 @@ class Rounds:
         self._preparing.discard(name)
         self._ready.discard(name)
         if self.round == 0 and self._attempt is None:
-            self.members.pop(name, None)  # nothing depends on it yet
+            self._forget(name)  # nothing depends on it yet
         elif name in self.members:
             self._gone_since[name] = now
 
     def removed(self, name: str, now: float) -> list[Action]:
-        """A node's invitation is revoked."""
-        self.members.pop(name, None)
-        self._gone_since.pop(name, None)
-        for group in (self._ready, self.absent, self.awaited):
-            group.discard(name)
+        """A node's invitation is revoked. Its answer in the current phase goes with it."""
+        self._forget(name)
+        if self._attempt:
+            self._attempt.replies.pop(name, None)
         return self._advance(now)
 
     def answered(self, name: str, round: int, ticket: int, parcel: Any, now: float) -> list[Action]:
@@ -212,6 +215,12 @@ class Rounds:
         self.awaited = self.awaited - late
         return self._advance(now)
 
+    def _forget(self, name: str) -> None:
+        self.members.pop(name, None)
+        self._gone_since.pop(name, None)
+        for group in (self._ready, self.absent, self.awaited):
+            group.discard(name)
+
     def _advance(self, now: float) -> list[Action]:
         while not self.awaited and not self.closed:
             attempt = self._attempt or self._begin(now)
@@ -223,7 +232,7 @@ class Rounds:
 
     def _begin(self, now: float) -> _Attempt | None:
         present = [self.members[name] for name in sorted(self.members.keys() - self.absent)]
-        needed = self._quorum(len(self.members)) if self.round else self._patience.min_nodes
+        needed = max(self._quorum(len(self.members)), 0 if self.round else self._patience.min_nodes)
         short = needed - len(present)
         self.waiting_for = f"{short} more of {needed} nodes" if short > 0 else None
         self.waiting_for = self.waiting_for or self._method.lacks(present)
@@ -295,6 +304,7 @@ class Rounds:
             task = Assign(name, self.round, phase.name, self._ticket, phase.tasks[name])
             self._actions.append(task)
         else:
+            self._offered.add(name)
             self._actions.append(Deliver(name))
 
     def _quorum(self, count: int) -> int:
