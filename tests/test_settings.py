@@ -20,6 +20,11 @@ def test_a_file_saved_on_windows_and_spelt_like_the_flags_reads_the_same(tmp_pat
     assert load_configuration({}, file) == configure({"local_epochs": 2, "method": "fedavg"})
 
 
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert configure({"cache_dir": "~/cache"}).cache_dir == tmp_path / "cache"
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [

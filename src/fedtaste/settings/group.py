@@ -1,5 +1,8 @@
 """The base of every group of settings."""
 
+import os
+from pathlib import Path
+
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 
@@ -27,3 +30,9 @@ class Group(BaseModel):
         ):
             raise PydanticCustomError("not_a_switch", "it is not a switch")
         return value
+
+    @field_validator("*")
+    @classmethod
+    def _home_is_spelt_out(cls, value: object) -> object:
+        """No shell has seen a ``~`` in a file or in ``--flag=~/path``."""
+        return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
