@@ -3,13 +3,15 @@
 Each node nudges a vector by seeded noise and a function of the vector itself, so a lost or repeated
 update changes the result. Run as a program, this file is either service's real command
 with the toy plugged in: ``python toy.py aggregator serve ...`` or ``python toy.py node join ...``.
-A node's data is a JSON file, such as ``{"task_s": 0.1}``.
+A node's data is a JSON file, such as ``{"task_s": 0.1}``. Its ``limit`` names a file with the last
+round that may be played so far, by which a test keeps a run from outrunning it.
 """
 
 import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -73,6 +75,8 @@ class ToyWorker:
     def perform(self, phase, round, task):
         self.tasks.append(round)
         time.sleep(self.data.get("task_s", 0))
+        while "limit" in self.data and round > int(Path(self.data["limit"]).read_text()):
+            time.sleep(0.01)
         vector = tensors.decode(task.image_prompts, [SIZE], "the vector")
         update = self.noise * (round % 7) - 0.01 * vector + float(self.data.get("offset", 0))
         return RetrievalParcel(image_prompts=tensors.encode(update))
@@ -92,6 +96,7 @@ if __name__ == "__main__":
         from fedtaste_node import cli, joining
 
         joining.read_data = lambda path, _: ("retrieval", json.loads(path.read_text()), [])
+        joining.digest_data = lambda job, data: data.get("samples", "")
         joining.check_role = lambda job, data, role: None
         joining.create_worker = lambda job, data, context: ToyWorker(data, context)
     else:

@@ -6,6 +6,7 @@ import queue
 import grpc
 import numpy as np
 
+from fedtaste.files import write_whole
 from fedtaste.invitation import read_invitation
 from fedtaste.run_folder import read_run
 from fedtaste.seeds import random_for
@@ -45,6 +46,11 @@ class ToyFederation:
         return self.shell.start(
             "fedtaste-node", "join", "--invite", invite, "--data", data, "--out", name, *flags
         )
+
+    def allow(self, last_round):
+        """Nodes that joined with this ``limit`` answer no later round, until it is raised."""
+        write_whole(path := self.shell.folder / "limit", str(last_round))
+        return str(path)
 
     def await_round(self, number):
         wait_until(lambda: len(finished_rounds(self.run)) > number)

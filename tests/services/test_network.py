@@ -41,11 +41,14 @@ def test_heartbeats_hold_the_stream_through_long_work_behind_an_impatient_proxy(
 def test_cut_and_silenced_links_lose_no_result_and_repeat_no_work(federation):
     server = federation.serve(*QUICK, rounds=4)
     with Proxy(federation.port) as proxy:
-        node = federation.join("a", *QUICK, address=proxy.address, task_s=0.5)
+        node = federation.join("a", *QUICK, address=proxy.address, limit=federation.allow(1))
         node.await_output("worked round=1")
         proxy.cut()
-        node.await_output("worked round=2")
+        node.await_output("reconnecting")
+        federation.allow(2)
+        federation.await_round(2)
         proxy.silence()
+        federation.allow(4)
         log = node.succeeds(40)
     server.succeeds()
     assert proxy.connections >= 3
@@ -67,10 +70,11 @@ def test_a_restarted_node_replaces_its_old_connection(federation):
 def test_a_long_first_pass_is_not_late_but_a_frozen_node_is(federation):
     server = federation.serve("--deadline-s", 2, nodes=2, rounds=6)
     steady = federation.join("steady", prepare_s=3, task_s=0.3)
-    frozen = federation.join("frozen")
+    frozen = federation.join("frozen", limit=federation.allow(1))
     federation.await_round(1)
     frozen.send_signal(signal.SIGSTOP)
     server.await_output("missed")
+    federation.allow(6)
     frozen.send_signal(signal.SIGCONT)
     for process in (steady, frozen, server):
         process.succeeds()

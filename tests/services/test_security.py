@@ -141,8 +141,10 @@ def test_forbidden_repeated_and_non_finite_uploads_leave_no_mark(federation):
 
 def test_bare_commands_find_each_other_and_secrets_stay_private(toy_shell):
     folder = toy_shell.folder
-    (folder / "site.json").write_text('{"task_s": 0.3}')
-    node = toy_shell.start("fedtaste-node", "join", "--role", "teacher", "--data", "site.json")
+    allow = ToyFederation(toy_shell).allow
+    (folder / "site.json").write_text(json.dumps({"limit": allow(1)}))
+    join = ("join", "--role", "teacher", "--data", "site.json", "--connect-s", 120)
+    node = toy_shell.start("fedtaste-node", *join)
     flags = ("--method", "toy", "--min-nodes", 1, "--rounds", 3, "--listen", "127.0.0.1:0")
     server = toy_shell.start("fedtaste-aggregator", "serve", *flags, "--log-format", "json")
     server.await_output("listening")
@@ -150,6 +152,7 @@ def test_bare_commands_find_each_other_and_secrets_stay_private(toy_shell):
     for path in (local, local / "latest.invite", secrets, secrets / "guests.json"):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
     token = read_invitation(local / "latest.invite").token
+    allow(3)
     node.succeeds()
     events = [json.loads(line)["event"] for line in server.succeeds().splitlines()]
     assert events.count("round") == 4 and events[-1] == "complete"
