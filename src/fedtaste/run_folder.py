@@ -70,6 +70,8 @@ def database_errors(folder: Path) -> Iterator[None]:
     """Word SQLite's failures for the operator."""
     try:
         yield
+    except json.JSONDecodeError:
+        raise damaged(folder, "one of its records cannot be read") from None
     except sqlite3.DatabaseError as error:
         if not isinstance(error, sqlite3.OperationalError):
             raise damaged(folder, str(error)) from None

@@ -60,7 +60,8 @@ def invite(
 
     out = out or Path(f"{name}.invite")
     issue_invitation(state, name, role, address, out, trust)
-    print(f"Wrote {out}. It is a secret: send it to {name} over a channel that you trust.")
+    print(f"Wrote {out}, for the run in {state}.")
+    print(f"It is a secret: send it to {name} over a channel that you trust.")
 
 
 @app.command()

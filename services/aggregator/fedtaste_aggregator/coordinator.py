@@ -230,6 +230,7 @@ class Coordinator:
     def _tally(self) -> dict[str, Any]:
         """The running totals that outlive a restart."""
         now = time.monotonic()
-        self.seconds["total"] += now - self._clocked
+        if "summary" not in self._store.facts:  # lingering is not part of the run
+            self.seconds["total"] += now - self._clocked
         self._clocked = now
         return {"seconds": dict(self.seconds), "incidents": dict(self._incidents)}

@@ -36,7 +36,7 @@ def issue_invitation(
 
 def _invites(path: Path, name: str) -> bool:
     try:
-        return read_invitation(path).name == name
+        return path.is_file() and read_invitation(path).name == name
     except FedTasteError:
         return False
 

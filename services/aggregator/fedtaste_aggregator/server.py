@@ -87,7 +87,8 @@ async def serve(settings: Configuration, folder: Path) -> dict[str, Any]:
         summary = await aggregator.run()
         log("complete", folder=str(folder))
         if settings.linger_s:
-            await asyncio.sleep(settings.linger_s)
+            with suppress(asyncio.CancelledError):  # a signal ends the wait; the run is complete
+                await asyncio.sleep(settings.linger_s)
             summary = aggregator.export()
     return summary
 

@@ -99,10 +99,10 @@ class Store:
 
     def begin(self, settings: Mapping[str, Any], job: str, source: Mapping[str, Any]) -> None:
         """Record what the run is, unless it has begun, and bring its files up to date."""
-        if not self.begun:
-            with self._database:
-                run_id = self.facts.get("run_id") or secrets.token_hex(8)
-                self._note(run_id=run_id, settings=settings, job=job, source=source)
+        given = {"settings": settings, "job": job, "source": source}
+        if not self.begun and any(self.facts.get(key) != given[key] for key in given):
+            with self._database:  # a new id, so that nodes keep nothing from other settings
+                self._note(run_id=secrets.token_hex(8), **given)
         write_whole(self.folder / run_folder.SETTINGS, _pretty(self.facts["settings"]))
         lines = self._database.execute("SELECT line FROM rounds ORDER BY round")
         write_whole(self.folder / run_folder.ROUNDS, "".join(f"{line}\n" for (line,) in lines))
@@ -184,7 +184,9 @@ class Store:
     def _count(self, round: int, traffic: Traffic) -> None:
         self._database.executemany(
             "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes",
+            # SQLite before 3.35, as in RHEL 9 and Debian 11, needs the key spelt out.
+            "ON CONFLICT (round, node, role, direction, kind) "
+            "DO UPDATE SET bytes = bytes + excluded.bytes",
             [(round, *key, size) for key, size in traffic.items()],
         )
         for (_, _, direction, _), size in traffic.items():
