@@ -1,5 +1,6 @@
 """Stopping, crashing and resuming."""
 
+import json
 import os
 import random
 import resource
@@ -10,6 +11,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from fedtaste.data.sample import Sample
+from fedtaste_aggregator.store import open_store
+from fedtaste_node.roles import digest_data
 from processes import finished_rounds, wait_until
 from proxy import Proxy
 from toy_federation import undisturbed_model
@@ -23,19 +27,22 @@ def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
     kinds = ["kill aggregator", "kill node", "pause aggregator", "pause node", "cut"]
     faults = (kinds * count)[:count]
     chance.shuffle(faults)
+    limit = federation.allow(0)
     with Proxy(federation.port) as proxy:
 
         def start(name):
             if name == "aggregator":
                 return federation.serve("--grace-s", 120, nodes=3, rounds=rounds, wait=False)
-            return federation.join(name, "--connect-s", 120, address=proxy.address, task_s=0.01)
+            flags = ("--connect-s", 120)
+            return federation.join(name, *flags, address=proxy.address, task_s=0.01, limit=limit)
 
         processes = {name: start(name) for name in ["aggregator", *names]}
         history = []
-        for fault in faults:
+        for number, fault in enumerate(faults, 1):
+            federation.allow(25 * number - 1)
             # Most faults strike a running federation, and some one that is still recovering.
             if chance.random() < 0.7:
-                federation.await_round(len(finished_rounds(federation.run)))
+                federation.await_round(min(len(finished_rounds(federation.run)), 25 * number - 1))
             time.sleep(chance.uniform(0, 0.05))
             name = "aggregator" if "aggregator" in fault else chance.choice(names)
             assert processes[name].poll() is None, processes[name].output
@@ -50,6 +57,7 @@ def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
                 processes[name].kill()
                 processes[name].wait()
                 processes[name] = start(name)
+        federation.allow(rounds)
         for process in processes.values():
             process.succeeds(1800)
 
@@ -70,7 +78,7 @@ def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_either_service_cleanly_and_the_run_resumes(federation, number):
-    server, node = federation.serve(rounds=20), federation.join("a", task_s=0.1)
+    server, node = federation.serve(rounds=20), federation.join("a", limit=federation.allow(10))
     federation.await_round(2)
     for process in (server, node):
         process.send_signal(number)
@@ -118,7 +126,8 @@ def test_damage_is_reported_and_left_as_it_is(federation):
     vector = undisturbed_model("a", len(finished_rounds(federation.run)) - 1).tobytes()
     flipped = whole.replace(vector[-100:], bytes(100))
     assert flipped != whole
-    for damaged in (flipped, whole[: len(whole) // 2], b"x" * len(whole), b""):
+    garbled = whole.replace(b'{"', b"??")
+    for damaged in (flipped, garbled, whole[: len(whole) // 2], b"x" * len(whole), b""):
         database.write_bytes(damaged)
         lines = finished_rounds(federation.run)
         assert "is damaged" in federation.serve(rounds=1000, wait=False).fails()
@@ -139,9 +148,48 @@ def test_files_of_other_runs_are_not_overwritten(federation):
     assert "holds the model of another run" in federation.join("a").fails()
 
 
-def test_a_node_will_not_rejoin_with_a_different_privacy_floor(federation):
-    federation.serve(nodes=2)
-    first = federation.join("a")
-    first.await_output("ready")
+def test_a_node_may_correct_itself_before_its_first_task_but_not_after(federation):
+    federation.serve()
+    assert "backbone is not the toy" in federation.join("a", backbone="other").fails()
+    first = federation.join("a", samples="these", limit=federation.allow(1))
+    first.await_output("worked round=1")
     first.kill()
-    assert "could expose single samples" in federation.join("a", "--min-group", 6).fails()
+    for flags, samples in ((["--min-group", 6], "these"), ([], "these and one more")):
+        refusal = federation.join("a", *flags, samples=samples).fails()
+        assert "could expose single samples" in refusal
+    federation.join("a", samples="these").succeeds()
+
+
+def test_a_nodes_data_is_known_by_its_contents_wherever_it_lies(tmp_path):
+    for name, contents in (("here", b"one"), ("there", b"one"), ("other", b"two")):
+        (tmp_path / name).write_bytes(contents)
+    here, there, other = (
+        Sample(str(tmp_path / name), ("a caption",)) for name in ("here", "there", "other")
+    )
+    assert digest_data("retrieval", [here]) == digest_data("retrieval", [there])
+    changes = [{"texts": ("another",)}, {"label": "a"}, {"split": "test"}, {"image": None}]
+    sets = [[here], [other], [here, other], *([here._replace(**change)] for change in changes)]
+    assert len({digest_data("retrieval", samples) for samples in sets}) == len(sets)
+
+
+def test_other_settings_before_the_set_up_make_another_run(tmp_path):
+    ids = []
+    for seed in (0, 0, 1):
+        with open_store(tmp_path) as store:
+            store.begin({"seed": seed}, "retrieval", {})
+            ids.append(store.facts["run_id"])
+    assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_lingering_aggregator_serves_a_latecomer_and_still_ends_as_complete(federation):
+    server = federation.serve("--linger-s", 600)
+    federation.join("a").succeeds()
+    server.await_output("complete")
+    before = federation.record.summary
+    federation.join("late").succeeds()
+    server.terminate()
+    server.succeeds(20)
+    after = json.loads((federation.run / "summary.json").read_text())
+    assert np.array_equal(federation.model("late"), federation.model())
+    assert after["seconds"] == before["seconds"]
+    assert after["bytes"]["down"] > before["bytes"]["down"]

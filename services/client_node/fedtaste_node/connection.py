@@ -191,9 +191,13 @@ class _Stream:
                 await self._send(NodeMessage(heartbeat=Heartbeat()))
 
     async def _send(self, message: NodeMessage) -> None:
+        try:
+            frames = to_frames(message)
+        except Rejected as error:
+            raise FedTasteError(f"{self._node.name} cannot send its answer: {error}.") from None
         async with self._writing:
             try:
-                for frame in to_frames(message):
+                for frame in frames:
                     await self._call.write(frame)
             except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
                 pass  # the stream has ended, and reading from it gives the true reason

@@ -5,6 +5,7 @@ import hashlib
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from fedtaste.invitation import Invitation, check_name, local_invitation_path, r
 from fedtaste.settings import Configuration, Role
 from fedtaste_node.connection import take_part
 from fedtaste_node.node import Node
-from fedtaste_node.roles import check_role, create_worker, read_data
+from fedtaste_node.roles import check_role, create_worker, digest_data, read_data
 
 PROGRESS_S = 10
 
@@ -56,13 +57,16 @@ async def join(
     out = out or Path("runs/nodes") / f"{name}-{run}"
 
     def current() -> Invitation:
-        path = invite or local_invitation_path()
-        latest = read_invitation(path) if path.exists() else first
-        return latest if latest.token == first.token else first
+        with suppress(OSError, FedTasteError):  # the file may have gone or changed since
+            latest = read_invitation(invite or local_invitation_path())
+            if latest.token == first.token:
+                return latest
+        return first
 
     executor = ThreadPoolExecutor(1, "worker")
     create = partial(create_worker, job, data)
-    node = Node(name, role, job, create, settings, out, executor, _Reporter(), public)
+    digest = await asyncio.to_thread(digest_data, job, data)
+    node = Node(name, role, job, create, settings, out, executor, _Reporter(), public, digest)
     if not node.has_finished(first.token):
         await take_part(node, current)
     log("complete", model=str(out / run_folder.MODEL))

@@ -39,6 +39,8 @@ class Node:
     executor: Executor
     progress: Progress = lambda done, total: None
     public: Sequence[Sample] = ()
+    data_digest: str = ""
+    """Tells this node's data from any other. It stays in the node's folder."""
 
     def __post_init__(self) -> None:
         self._welcome: Welcome | None = None
@@ -47,6 +49,7 @@ class Node:
         self._latest_key: object = None
         self._profile: Future[Parcel] | None = None
         self._record: dict[str, Any] = {}
+        self._holding: list[object] = []
 
     def has_finished(self, token: str) -> bool:
         """Whether this folder already holds the model of the run that the token is for."""
@@ -70,6 +73,7 @@ class Node:
 
         def work() -> Any:
             started = time.monotonic()
+            self._bind_to_data()
             reply = self._worker.perform(phase, round, task)
             log("worked", round=round, phase=phase, seconds=f"{time.monotonic() - started:.2f}")
             return reply
@@ -107,16 +111,28 @@ class Node:
         )
         self._worker = self.create_worker(context)
         profile = wrap(self.job, self._worker.describe())
-        # Means over two slightly different sets would give away the samples between them.
-        holding = [_digest(profile.SerializeToString(deterministic=True)), self.own.min_group]
-        before = self._read_record()
-        if before.get("run_id") == welcome.run_id and before.get("holding") != holding:
+        described = _digest(profile.SerializeToString(deterministic=True))
+        self._holding = [self.data_digest, described, self.own.min_group]
+        if (before := self._read_record()).get("run_id") == welcome.run_id:
+            self._record = before
+        if self._record.get("holding", self._holding) != self._holding:
             raise FedTasteError(
                 f"{self.name} joined this run with other data or another --min-group. Changing "
-                "them during a run could expose single samples: go back to what it had."
+                "them during a run could expose single samples: go back to what it had, or accept "
+                f"that risk by deleting {self.out / RECORD}."
             )
-        self._write_record(run_id=welcome.run_id, holding=holding)
+        self._write_record(run_id=welcome.run_id)
+        if self.job == "graph":  # its profile holds means already
+            self._bind_to_data()
         return profile
+
+    def _bind_to_data(self) -> None:
+        """Means over two slightly different sets would give away the samples between them.
+
+        Until the first mean may leave, the operator is free to correct the data or the weights.
+        """
+        if "holding" not in self._record:
+            self._write_record(holding=self._holding)
 
     def _accept_settings(self, document: str) -> Settings:
         try:
