@@ -151,6 +151,35 @@ def test_stray_files_beside_images_are_reported_and_change_nothing(put, read, tm
     assert {notice.file for notice in read_dataset(tmp_path).notices} == strays
 
 
+@pytest.mark.parametrize(
+    ("name", "notes"), [("info.json", '{"description": "Pets"}'), ("about.csv", "title\nPets\n")]
+)
+def test_notes_with_a_text_column_do_not_replace_a_folder_of_images(put, read, name, notes):
+    put("cat/a.jpg"), put("dog/b.jpg"), put(name, notes)
+    assert read() == [("cat/a.jpg", (), "cat", None), ("dog/b.jpg", (), "dog", None)]
+
+
+def test_an_empty_manifest_beside_images_is_still_refused(put, read):
+    put("a.jpg"), put("metadata.csv", "image,caption\n")
+    with pytest.raises(FedTasteError, match="holds no images or texts"):
+        read()
+
+
+def test_a_logo_does_not_replace_a_table_of_texts(put, read):
+    put("logo.png"), put("texts.csv", "text\none\ntwo\n")
+    assert [texts for _, texts, *_ in read()] == [("one",), ("two",)]
+
+
+def test_an_evaluators_two_files_keep_their_splits_but_a_lone_one_has_none(put, read):
+    put("a.jpg"), put("b.jpg"), put("test.csv", "image,caption\na.jpg,one\n")
+    assert [split for *_, split in read()] == [None]
+    put("val.csv", "image,caption\nb.jpg,two\n")
+    assert [(image, split) for image, *_, split in read()] == [
+        ("a.jpg", "test"),
+        ("b.jpg", "validation"),
+    ]
+
+
 def test_images_that_no_row_names_are_reported_but_not_used(put, tmp_path):
     put("1.jpg"), put("metadata.csv", "file_name,text\n1.jpg,a cat\n")
     withdrawn = str(put("2.jpg"))

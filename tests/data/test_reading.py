@@ -107,6 +107,12 @@ def test_a_missing_image_is_not_replaced_by_a_namesake(put, read, prefix):
     assert [sample[0] for sample in read("t.csv")] == ["images/1.png", "images/2.png"]
 
 
+def test_two_names_are_not_taken_for_one_file(put, read):
+    put("1.jpg"), put("2.jpg"), put("3.jpg")
+    put("t.csv", "image,caption\ncat/1.jpg,cat\ndog/1.jpg,dog\ndog/2.jpg,two\ndog/3.jpg,three\n")
+    assert [sample[:2] for sample in read("t.csv")] == [("2.jpg", ("two",)), ("3.jpg", ("three",))]
+
+
 def test_bare_names_are_found_in_several_folders_unless_ambiguous(put, read):
     put("cats/1.png"), put("dogs/2.png"), put("t.csv", "image\n1.png\n2.png\n")
     assert [sample[0] for sample in read("t.csv")] == ["cats/1.png", "dogs/2.png"]

@@ -8,6 +8,7 @@ case. All that is followed only while it leaves one candidate: a wrong image is 
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from itertools import islice
@@ -71,6 +72,7 @@ class ImageLocator:
     def __init__(self, manifest: Path, names: Collection[str]) -> None:
         home = Path(os.path.abspath(manifest)).parent
         self._top = home.parent if MANIFEST_FOLDER.search(home.name) else home
+        self._names = names
         self._entries = cache(_entries_by_folded_name)
         probes = [_slashed(n) for n in islice(names, 0, None, max(1, len(names) // _PROBES))]
 
@@ -124,14 +126,23 @@ class ImageLocator:
 
     def _search(self, name: str) -> list[str]:
         """The images whose path ends with the name, or else with whose path the name ends."""
-        parts = [part for part in folded(name).split("/") if part not in ("", ".")]
+        parts = _parts(name)
         for start in range(len(parts)):
-            matches = self._by_ending.get("/".join(parts[start:]), [])
+            ending = "/".join(parts[start:])
+            matches = self._by_ending.get(ending, [])
             if start:  # the dropped folders were another machine's, so no others may be added
                 matches = [m for m in matches if self._depth(m) == len(parts) - start]
+                if matches and self._names_by_ending[ending] > 1:
+                    raise NotFound(f"{name}; other rows name a {ending} in other folders")
             if matches:
                 return matches
         return []
+
+    @cached_property
+    def _names_by_ending(self) -> Counter[str]:
+        """How many different names end so. cat/1.jpg and dog/1.jpg cannot both be 1.jpg."""
+        names = {_parts(_slashed(name)) for name in self._names}
+        return Counter("/".join(parts[start:]) for parts in names for start in range(1, len(parts)))
 
     def _depth(self, path: str) -> int:
         return path[len(str(self._top)) :].count(os.sep)
@@ -147,6 +158,10 @@ class ImageLocator:
                     for key in (ending, ending.rpartition(".")[0]):  # ids have no suffix
                         index.setdefault(key, []).append(path)
         return index
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(part for part in folded(name).split("/") if part not in ("", "."))
 
 
 def _slashed(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 from fedtaste.data.columns import Columns, NoSampleColumns
@@ -13,7 +14,7 @@ from fedtaste.data.formats.medmnist import read_medmnist
 from fedtaste.data.formats.parquet import read_parquet
 from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.listing import Listing
-from fedtaste.data.locating import MANIFEST_FOLDER, files_under, subfolders
+from fedtaste.data.locating import MANIFEST_FOLDER, MAX_SEARCH_DEPTH, files_under, subfolders
 from fedtaste.data.notices import Kind, Notice
 from fedtaste.data.text_files import split_in_name, split_named
 from fedtaste.errors import FedTasteError
@@ -47,7 +48,9 @@ def read_listings(path: Path, columns: Columns) -> list[Listing]:
             if any(columns) or not any(map(is_picture, files_under(str(path)))):
                 raise
             listings = []
-        return listings or read_tree(path, labelled=columns.label != "")
+        if listings and (any(columns) or not _only_describe(path, listings)):
+            return listings
+        return read_tree(path, labelled=columns.label != "")
     reader = _READERS.get(path.suffix.lower())
     if reader and path.is_file():
         return reader(path, columns)
@@ -57,6 +60,15 @@ def read_listings(path: Path, columns: Columns) -> list[Listing]:
         f"{path} is not in a known format. "
         f"Give a folder, or a file that ends in {', '.join(_READERS)}."
     )
+
+
+def _only_describe(folder: Path, listings: list[Listing]) -> bool:
+    """Whether these are notes on a folder of images: they name none, and have fewer rows."""
+    for listing in listings:
+        if not listing.records or any(record.image for record in listing.records):
+            return False  # an empty or broken manifest is to be refused, not passed over
+    pictures = filter(is_picture, files_under(str(folder), MAX_SEARCH_DEPTH))
+    return any(islice(pictures, sum(len(listing.records) for listing in listings), None))
 
 
 def _read_manifests(folder: Path, columns: Columns) -> list[Listing]:
@@ -81,7 +93,7 @@ def _read_manifests(folder: Path, columns: Columns) -> list[Listing]:
             return []
         parts = [(split_named(child.name), read_listings(child, columns)) for child in splits]
     # A lone test file is all the data that the user has, so its name holds nothing out.
-    if {split for split, _ in parts} & {"train", None}:
+    if {split for split, _ in parts} not in ({"validation"}, {"test"}):
         for split, listings in parts:
             for listing in listings:
                 listing.default_split = split or ""
