@@ -1,5 +1,6 @@
 """The three commands as a new user meets them."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -49,6 +50,13 @@ def test_help_imports_nothing_heavy(command):
 def test_a_mistake_gets_one_clear_message(shell, command, message):
     (shell.folder / "texts.txt").write_text("".join(f"text number {n}\n" for n in range(20)))
     assert message in shell.start(*command.split()).fails()
+
+
+def test_nothing_forks():
+    """gRPC does not survive a fork, and these are the usual ways to one."""
+    forks = re.compile(r"multiprocessing|ProcessPool|DataLoader|NeighborLoader|os\.fork|n_jobs")
+    files = [path for folder in ("src", "services") for path in (ROOT / folder).rglob("*.py")]
+    assert files and not [path for path in files if forks.search(path.read_text())]
 
 
 def test_a_wheel_works_outside_the_checkout(tmp_path):

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from fedtaste.errors import Rejected
+from fedtaste.events import log
 from fedtaste.methods import METHODS
 from fedtaste.methods.method import Closing, Method, Outcome, ask
 from fedtaste.seeds import random_for
@@ -64,6 +65,7 @@ class Toy(Method):
 
 class ToyWorker:
     def __init__(self, data, context):
+        log("loading")
         time.sleep(data.get("prepare_s", 0))
         self.data, self.context, self.tasks = data, context, []
         self.noise = random_for(context.settings.seed, context.name).random(SIZE, np.float32)

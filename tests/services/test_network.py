@@ -52,6 +52,7 @@ def test_cut_and_silenced_links_lose_no_result_and_repeat_no_work(federation):
         log = node.succeeds(40)
     server.succeeds()
     assert proxy.connections >= 3
+    assert log.count("loading") == 1
     assert log.count("worked") == 4 and log.count("reconnecting") >= 2
     assert np.array_equal(federation.model(), undisturbed_model("a", 4))
 

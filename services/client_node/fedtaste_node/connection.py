@@ -200,7 +200,7 @@ class _Stream:
                 for frame in frames:
                     await self._call.write(frame)
             except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
-                pass  # the stream has ended, and reading from it gives the true reason
+                pass  # the stream has ended; reading gives the reason, or the next attempt does
             self._last_write = time.monotonic()
 
     async def _receive(self, assembler: Assembler[AggregatorMessage]) -> AggregatorMessage | None:
