@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from fedtaste import run_folder
+from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.events import log
 from fedtaste.invitation import Invitation, check_name, local_invitation_path, read_invitation
@@ -43,7 +44,7 @@ async def join(
     job, data, description = await asyncio.to_thread(read_data, data_path, settings)
     for line in description:
         log("data", note=line)
-    public = []
+    public: list[Sample] = []
     if public_path:
         public_job, public, _ = await asyncio.to_thread(read_data, public_path, settings)
         if public_job != "retrieval":
