@@ -1,4 +1,4 @@
-"""NeighGen, the missing-neighbour generator of FedSage+ (Zhang et al. 2021), and its losses.
+"""NeighGen, the missing-neighbour generator of FedSage+, and its losses.
 
 A generated feature vector is a mixture of learned prototypes, one for each class. The mixing
 weights are its *code*. Losses and mending work on codes, so only the relay forms the vectors.

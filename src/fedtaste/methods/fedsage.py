@@ -1,4 +1,4 @@
-"""FedSage (Zhang et al. 2021): one GraphSAGE classifier, trained on the owners' subgraphs.
+"""FedSage: one GraphSAGE classifier, trained on the owners' subgraphs.
 
 Each round, every owner sends one gradient and the aggregator takes one Adam step. That equals
 central training on the subgraphs side by side, however unlike they are.

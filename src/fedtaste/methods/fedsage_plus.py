@@ -1,4 +1,4 @@
-"""FedSage+ (Zhang et al. 2021, algorithm 1): FedSage on subgraphs that their owners have mended.
+"""FedSage+ (its algorithm 1): FedSage on subgraphs that their owners have mended.
 
 The first rounds also train each owner's NeighGen. Its requests go to the peers through the
 aggregator, and their gradients come back summed. A silent peer costs its term, not the round.

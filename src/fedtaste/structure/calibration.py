@@ -1,8 +1,8 @@
 """Hubness calibration: an item that resembles every likely query loses part of its score.
 
 Likely queries are stood in for by a *bank*: the means of all nodes' cells. It needs no pairs, so
-students add to it as much as teachers do. The idea is that of querybank normalisation (Bogolin et
-al. 2022), with means in place of single queries.
+students add to it as much as teachers do. The idea is that of querybank normalisation
+(QB-Norm), with means in place of single queries.
 """
 
 from collections.abc import Mapping
