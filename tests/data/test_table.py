@@ -99,3 +99,17 @@ def test_written_tables_read_back_unchanged(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("table") / "t.csv"
     write_table(path, ["id", "caption"], enumerate(texts))
     assert read_table(path, NAMES).columns == [[str(i) for i in range(len(texts))], texts]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ('image,caption\na.jpg,"A dog\nb.jpg,A cat\nc.jpg,A pipe of 12"\n', "line 2: a quote"),
+        ("a.jpg,dog\nb.jpg,caption\nc.jpg,cat\n", "no header: row 2"),
+        ("one,dog\ntwo,cat\nthree,cow\nfour,caption\nfive,hen\n", "no header: row 4"),
+    ],
+)
+def test_rows_are_never_swallowed_by_stray_quotes_or_a_false_header(tmp_path, contents, message):
+    (tmp_path / "table.csv").write_text(contents)
+    with pytest.raises(FedTasteError, match=message):
+        read_table(tmp_path / "table.csv", ["image", "caption"])

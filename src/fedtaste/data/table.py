@@ -26,6 +26,7 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 _GUARDED = re.compile(r"'[=+\-@]")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_IMAGE_NAME = re.compile(r"\w\.(jpe?g|png|tiff?|bmp|gif|webp)\b", re.IGNORECASE)
 _ROWS_AT_ONCE = 256
 """Rows are turned into columns while they are young, which spares the garbage collector."""
 
@@ -158,7 +159,15 @@ def _find_header(path: Path, lines: list[str], expected: list[str]) -> tuple[str
                 candidates.append(((*rank, -preference), separator, index + 1, cells))
     if not candidates:
         raise FedTasteError(f"{path} is empty. Export it again.")
-    _, separator, number, cells = max(candidates)
+    rank, separator, number, cells = max(candidates)
+    # A cell that happens to be a column's name must not turn the rows above it into a title.
+    above = [line.count(separator) for line in lines[max(number - 4, 0) : number - 1]]
+    among_rows = len(cells) > 1 and above == 3 * [len(cells) - 1] and rank[0] == 1 and not rank[2]
+    if above and (among_rows or any(map(_IMAGE_NAME.search, cells))):
+        raise FedTasteError(
+            f"{path} has no header: row {number} comes closest, but looks like data. Add a first "
+            "row that names the columns, or an empty row between a title and the header."
+        )
     return separator, number, cells
 
 
@@ -209,7 +218,10 @@ def _records(
 
 def _are_rows(lines: list[str], separator: str, width: int) -> bool:
     """Whether two stray quotes in a file without quoting have swallowed the rows between them."""
-    return separator in "\t|" and all(0 < line.count(separator) == width - 1 for line in lines)
+    if separator in "\t|":
+        return all(0 < line.count(separator) == width - 1 for line in lines)
+    # Commas are common in real cells of several lines, but an image's name on each line is not.
+    return all(separator in line and _IMAGE_NAME.search(line) for line in lines)
 
 
 def _split_typed_line(where: str, line: str, separator: str, width: int) -> list[str]:
