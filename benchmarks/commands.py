@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from rows import Row, at_most, public_data, report, seconds
+from warm_cache import warm_cache
 
 from fedtaste_workbench.simulation import simulate
 
@@ -37,6 +38,8 @@ def measure(scratch: Path) -> Iterator[Row]:
     yield at_most(MAX_HELP_S, slowest, " s", "`--help`, the slowest of the three", "")
 
     inputs, run = [public_data("coco"), public_data("flickr8k")], scratch / "run"
+    for data in inputs:
+        warm_cache(data)
     nodes = {"teachers": 2, "image_students": 0, "text_students": 0}
     # Without keep_best, so that the model has prompts for the commands to apply.
     simulate(inputs[0], out=run, quiet=True, rounds=1, keep_best=False, **nodes)

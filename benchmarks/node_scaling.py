@@ -12,23 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from rows import Row, at_most, in_fresh_process, peak_mb, public_data, report
+from warm_cache import warm_cache
+
+from fedtaste.clip.backbone import load_backbone
+from fedtaste.data.reading import read_dataset
+from fedtaste.retrieval.messages import Parcel
+from fedtaste.retrieval.worker import RetrievalWorker
+from fedtaste.settings import NodeSettings, Settings
+from fedtaste.worker import NodeContext
 
 GROWTH, MAX_SLOWER, MAX_LARGER = 10, 12, 2
 
 
 def trial(pairs: int, captions: int, cache: dict[str, Any], out: str) -> tuple[float, float]:
     """Seconds and MB."""
-    from fedtaste.clip.backbone import load_backbone
-    from fedtaste.data.reading import read_dataset
-    from fedtaste.retrieval.messages import Parcel
-    from fedtaste.retrieval.worker import RetrievalWorker
-    from fedtaste.settings import NodeSettings, Settings
-    from fedtaste.worker import NodeContext
-
     train = [s for s in read_dataset(public_data("flickr8k")).samples if s.split == "train"]
     samples = [sample._replace(texts=sample.texts[:captions]) for sample in train[:pairs]]
     assert len(samples) == pairs
-    settings, own = Settings(method="fedavg", local_epochs=1), NodeSettings(device="cpu", **cache)
+    settings, own = Settings(method="fedavg", local_epochs=1), NodeSettings(**cache)
     load_backbone(settings.backbone, own.weights, own.device)
     began = time.perf_counter()
     worker = RetrievalWorker(samples, NodeContext("a", "teacher", "run", settings, own, Path(out)))
@@ -37,6 +38,7 @@ def trial(pairs: int, captions: int, cache: dict[str, Any], out: str) -> tuple[f
 
 
 def measure(scratch: Path) -> Iterator[Row]:
+    warm_cache(public_data("flickr8k"))
     for case, pairs, captions in ("cache warm", 320, 5), ("cache too small", 64, 1):
         results = []
         for count in pairs, GROWTH * pairs:

@@ -20,7 +20,7 @@ from stock_clip import BATCH, rivals_from_arguments
 
 from fedtaste.clip import activations
 from fedtaste.clip.towers import ImageTower
-from fedtaste.run_folder import MB
+from fedtaste.run_folder import MB, read_run
 from fedtaste.settings import configure
 from fedtaste_workbench.display import Display
 from fedtaste_workbench.simulation import simulate_source
@@ -61,7 +61,10 @@ def measure(scratch: Path) -> Iterator[Row]:
         f"{ours:.0f} s, an estimated {textbook / 60:.0f} min",
     )
     moved = sum(summary["bytes"].values()) / MB / rounds
-    yield at_most(MAX_MB, moved, " MB", "Traffic a round", f"the paper's {PAPER_MB} MB")
+    training = read_run(scratch / "run").rounds[1:]
+    alone = sum(sum(record["bytes"].values()) for record in training) / MB / rounds
+    figures = f"{alone:.2f} MB without set-up, test and delivery"
+    yield at_most(MAX_MB, moved, " MB", "Traffic a round", f"the paper's {PAPER_MB} MB", figures)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,6 @@ from rows import ROOT, ROWS_FILE, Row
 HERE = ROOT / "benchmarks"
 RESULTS = HERE / "results.json"
 PAGE = ROOT / "docs/performance.md"
-# protocol fills the activation cache that node_scaling and commands then read.
 BENCHMARKS = (
     "training_step",
     "protocol",
