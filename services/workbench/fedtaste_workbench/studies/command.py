@@ -14,7 +14,7 @@ from fedtaste_workbench.studies.grid import Budget
 MAX_SEEDS = 100
 
 
-@with_settings(SplitSettings, Settings, NodeSettings, ColumnSettings)
+@with_settings(SplitSettings, Settings, NodeSettings, ColumnSettings, also=("ray",))
 def study(
     settings: Configuration,
     name: Annotated[

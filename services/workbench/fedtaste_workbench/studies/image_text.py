@@ -108,6 +108,8 @@ STUDIES = [
         rows=[
             FEDTASTE,
             _ours("no calibration", scores="uncalibrated"),
+            _ours("no label agreement", agreement_weight=0),
+            _ours("no hubness bank", calibration=0),
             _ours("no anchors", anchor_weight=0),
             _ours("no student steps", student_step=0),
             _ours("student steps not validated", validate_students=False),

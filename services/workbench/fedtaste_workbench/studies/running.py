@@ -67,7 +67,7 @@ def _play(runs: Runs, cell: Cell, display: Display, *, wait: bool) -> Result | N
 
 
 def _describe(shared: dict[str, Any], data: Path | None, *pools: Path | None) -> str:
-    hidden = {"seed", *NodeSettings.model_fields} - {"min_group"}
+    hidden = {"seed", "ray", *NodeSettings.model_fields} - {"min_group"}
     flags = [f"{name}={value}" for name, value in shared.items() if name not in hidden]
     sources = [f"`{path}`" for path in (data, *pools) if path]
     sources = sources if data else ["handwritten digits", *sources]
