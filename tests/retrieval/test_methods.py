@@ -222,7 +222,9 @@ def test_the_model_file_reads_back_and_refuses_damage(federate, parts):
     contents = federate(given).run().model
     model = read_model(contents)
     again = read_model(write_model(model))
-    assert again.calibration.means["text"] == pytest.approx(model.calibration.means["text"])
+    assert again.calibration.means["text"] == pytest.approx(
+        model.calibration.means["text"], abs=1e-6
+    )
     for damaged in (b"", contents[:-1], contents.replace(b"text.bank.", b"text.tank.")):
         with pytest.raises(FedTasteError, match="damaged"):
             read_model(damaged)

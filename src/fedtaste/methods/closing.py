@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fedtaste.data.sample import MODALITIES
+import numpy as np
+
+from fedtaste.data.sample import MODALITIES, Modality
 from fedtaste.methods.method import Play, Round
 from fedtaste.methods.structure_channel import StructureChannel
 from fedtaste.methods.validation import Candidate, Scores, merit, no_worse, score
-from fedtaste.retrieval.messages import Parcel, Prompts
+from fedtaste.retrieval.messages import Bank, Parcel, Prompts
 from fedtaste.settings import Settings
 from fedtaste.structure.agreement import agreement_of
 from fedtaste.structure.calibration import Calibration, balance
@@ -35,7 +37,9 @@ def choose_calibration(
     """The label agreement and then the bank, each as far as it validates, and their names."""
     labelled = settings.agreement_weight > 0 and len(channel.groups.labels) > 1
     nodes = round.with_role("teacher", "student") if labelled or settings.calibration else []
-    bank, familiar, anchors = yield from channel.gather(nodes, prompts, anchors=labelled)
+    bank, familiar, anchors = yield from channel.gather(
+        nodes, prompts, cells=settings.calibration > 0, anchors=labelled
+    )
     nothing = {modality: means[:0] for modality, means in bank.items()}
     plain = Calibration(nothing, {m: means[:, 0] for m, means in nothing.items()}, 0)
 
@@ -50,12 +54,26 @@ def choose_calibration(
     if all(len(bank[m]) == familiar[m] for m in MODALITIES):
         del banks["everyone"]
     options = {
-        name: Calibration(means, balance(means, familiar), settings.calibration, base.agreement)
+        name: _with_bank(base, means, familiar, settings.calibration)
         for name, means in banks.items()
-        if settings.calibration and all(map(len, means.values()))
+        if all(map(len, means.values()))
     }
     name, chosen = yield from _choose(round, prompts, {**options, "none": base})
     return {"labels": labels, "bank": name}, None if chosen is plain else chosen
+
+
+def _with_bank(
+    base: Calibration, means: Bank, familiar: Mapping[Modality, int], strength: float
+) -> Calibration:
+    """The means are put in order of a coordinate, which hides the node that each is from."""
+    potentials = balance(means, familiar)
+    order = {modality: np.argsort(means[modality][:, 0]) for modality in MODALITIES}
+    return Calibration(
+        {modality: means[modality][rows] for modality, rows in order.items()},
+        {modality: potentials[modality][rows] for modality, rows in order.items()},
+        strength,
+        base.agreement,
+    )
 
 
 def _choose(

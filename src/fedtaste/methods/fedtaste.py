@@ -1,35 +1,52 @@
 """The default: the paper's method, changed so that students help where they can and never harm.
 
 - Where there are labels, every node classifies its samples among the other modality's means.
+- Where there are none, students undo the scatter that the teachers' training causes in new data.
 - The students' steps are kept apart, and join the model only if it then validates better.
 - Every node's cell means calibrate the final model.
 """
 
 from collections.abc import Sequence
 from itertools import product
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from fedtaste.data.sample import MODALITIES
 from fedtaste.methods.fedtaste_paper import FedTastePaper
 from fedtaste.methods.method import Member, Outcome, Play, Round
-from fedtaste.methods.prompt_method import add, load, store
+from fedtaste.methods.prompt_method import Terms, add, load, store
 from fedtaste.methods.updates import Update
 from fedtaste.methods.validation import Candidate, Scores, merit, score
 from fedtaste.retrieval.messages import Parcel, Prompts
 
-MIN_GAIN = 0.3
-"""Merit that a tower's pending steps must add. Less is as likely to be chance."""
+if TYPE_CHECKING:
+    from fedtaste.retrieval.step import Step
+
+MIN_GAIN = 0.05
+"""Merit that a tower's pending steps must add."""
 
 
 class FedTaste(FedTastePaper):
     defaults: ClassVar = {
         "learning_rate": 0.04,
-        "weight_decay": 0.3,
+        "weight_decay": 0.2,
         "anchor_weight": 1,
         "average_rounds": True,
-        "calibration": 0.65,
+        "calibration": 0.6,
         "agreement_weight": 0.3,
     }
+
+    terms: ClassVar = (*FedTastePaper.terms, "steadiness")
+
+    def loss(self, step: "Step") -> Terms:
+        """Pulling a cluster together blurs what retrieval must tell apart; a label's is no harm."""
+        terms, settings = super().loss(step), self.settings
+        if step.lesson.teacher or not settings.steadiness_weight:
+            return terms
+        return {
+            **terms,
+            "task": (settings.task_weight, lambda: step.task(labelled_only=True)),
+            "steadiness": (settings.steadiness_weight, step.steadiness),
+        }
 
     def open(self, round: Round[Parcel]) -> Play[Outcome]:
         store(round.state, "pending", self.plain(round))

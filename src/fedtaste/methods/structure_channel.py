@@ -73,7 +73,7 @@ class StructureChannel:
         if any(len(teacher.ready.profile.labels) > 1 for teacher in teachers):
             self.groups.centroids.CopyFrom(self.anchors)
         else:
-            bank, _, _ = yield from self.gather(teachers, {}, anchors=False)
+            bank, _, _ = yield from self.gather(teachers, {}, cells=True, anchors=False)
             if len(bank["image"]):
                 centroids = cluster(bank, settings.clusters, random_for(round.seed, "clusters"))
                 self.groups.clusters = count = len(centroids["image"])
@@ -93,13 +93,13 @@ class StructureChannel:
             )
 
     def gather(
-        self, nodes: Sequence[Member[Parcel]], prompts: Prompts, *, anchors: bool
+        self, nodes: Sequence[Member[Parcel]], prompts: Prompts, *, cells: bool, anchors: bool
     ) -> Play[tuple[Bank, dict[Modality, int], Anchors]]:
         """The nodes' cell means with the teachers' first, how many those are, and the anchors."""
         size = self._shapes.settings.bank_size
         held = Counter(m for node in nodes for m in modalities_of(node.ready.profile))
         quota = max(1, size // max(held.values(), default=1))
-        orders = wire.Orders(bank_cells=quota, send_anchors=anchors)
+        orders = wire.Orders(bank_cells=quota if cells else 0, send_anchors=anchors)
         surveys = yield from self.survey(nodes, orders, prompts)
         teachers = {node.name for node in nodes if node.role == "teacher"} & surveys.keys()
         order = sorted(surveys, key=lambda name: name not in teachers)

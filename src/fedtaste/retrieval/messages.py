@@ -15,7 +15,7 @@ from fedtaste.structure.blueprint import Blueprint, Payload
 from fedtaste.structure.calibration import Calibration, Floats
 from fedtaste.structure.cells import Indices
 from fedtaste.structure.groups import GroupMeans
-from fedtaste.wire.tensors import decode, decode_indices, encode, encode_indices
+from fedtaste.wire.tensors import Precision, decode, decode_indices, encode, encode_indices
 from fedtaste.wire.v1 import retrieval_pb2 as wire
 from fedtaste.wire.v1.tensor_pb2 import Tensor
 
@@ -29,6 +29,7 @@ MAX_LABEL_LENGTH = 200
 MAX_PAYLOAD_GROUPS = 1_000
 MAX_PROMPT_VALUE = 1e4
 """Trained values stay below 10."""
+BANK_BITS: Precision = 4
 _ROUNDING = 1.05
 """Room above a true bound for the rounding of the wire's encodings."""
 
@@ -92,15 +93,18 @@ class Shapes:
         return Blueprint(edges, self._affinities(message, edges.shape[1]), self._spectrum(message))
 
     def calibration(self, message: wire.Calibration) -> Calibration:
-        means = self.bank(message.bank, self.settings.bank_size)
-        if not 0 <= message.strength <= 1 or (
-            message.strength and not all(map(len, means.values()))
-        ):
-            raise Rejected("a calibration needs both banks and a strength from 0 to 1")
-        potentials = {
-            m: decode(getattr(message, f"{m}_potentials"), [len(means[m])], "the potentials", 1e3)
-            for m in MODALITIES
-        }
+        if not 0 <= message.strength <= 1:
+            raise Rejected("a calibration's strength must be from 0 to 1")
+        means = self.bank(wire.Means(), 0)
+        potentials = {modality: nothing[:, 0] for modality, nothing in means.items()}
+        for modality in MODALITIES if message.strength else ():
+            bank = getattr(message, f"{modality}_bank")
+            shape = (range(1, self.settings.bank_size + 1), self.embedding_size)
+            means[modality] = decode(bank.offsets, shape, "the bank", 3)
+            means[modality] = means[modality] + decode(bank.centre, shape[1:], "its centre", 3)
+            potentials[modality] = decode(
+                bank.potentials, [len(means[modality])], "its weights", 1e3
+            )
         agreement = self._agreement(message.agreement) if message.HasField("agreement") else None
         return Calibration(means, potentials, message.strength, agreement)
 
@@ -178,13 +182,24 @@ def blueprint_message(blueprint: Blueprint) -> wire.Blueprint:
     )
 
 
+def centred(means: Floats) -> tuple[Floats, Floats]:
+    """A centre [d] and offsets [n, d], which need fewer bits than the means do.
+
+    The centre is the median, which rounding the offsets does not move. So a bank that is packed a
+    second time stays as it was.
+    """
+    centre: Floats = np.sort(means, axis=0)[len(means) // 2]
+    return centre, means - centre
+
+
 def calibration_message(calibration: Calibration) -> wire.Calibration:
-    message = wire.Calibration(
-        bank=bank_message(calibration.means),
-        image_potentials=encode(calibration.potentials["image"]),
-        text_potentials=encode(calibration.potentials["text"]),
-        strength=calibration.strength,
-    )
+    message = wire.Calibration(strength=calibration.strength)
+    for modality in MODALITIES if calibration.strength else ():
+        bank = getattr(message, f"{modality}_bank")
+        centre, offsets = centred(calibration.means[modality])
+        bank.centre.CopyFrom(encode(centre))
+        bank.offsets.CopyFrom(encode(offsets, BANK_BITS))
+        bank.potentials.CopyFrom(encode(calibration.potentials[modality]))
     if agreement := calibration.agreement:
         part = message.agreement
         part.centres.CopyFrom(bank_message({m: c[None] for m, c in agreement.centres.items()}))

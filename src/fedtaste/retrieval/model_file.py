@@ -12,9 +12,10 @@ from safetensors import SafetensorError
 
 from fedtaste.data.sample import MODALITIES, Modality
 from fedtaste.errors import FedTasteError, Rejected
+from fedtaste.retrieval.messages import BANK_BITS, centred
 from fedtaste.structure.agreement import Agreement
 from fedtaste.structure.calibration import Calibration, Floats
-from fedtaste.wire.tensors import Shape, decode, encode
+from fedtaste.wire.tensors import Precision, Shape, decode, encode
 from fedtaste.wire.v1.tensor_pb2 import Tensor
 
 FORMAT_VERSION = 1
@@ -34,13 +35,14 @@ class SavedModel:
 
 
 def write_model(model: SavedModel) -> bytes:
-    """Values are stored in 8 bits exactly as they travel, so this is the model that was scored."""
+    """Values are rounded exactly as on the wire, so this is the model that was scored."""
     tensors: dict[str, NDArray[Any]] = {}
     agreement = model.calibration.agreement if model.calibration else None
     for modality in MODALITIES:
         tensors |= _packed(f"{modality}.prompts", model.prompts[modality])
-        if model.calibration:
-            tensors |= _packed(f"{modality}.bank", model.calibration.means[modality])
+        if model.calibration and model.calibration.strength:
+            tensors[f"{modality}.bank_centre"], offsets = centred(model.calibration.means[modality])
+            tensors |= _packed(f"{modality}.bank", offsets, BANK_BITS)
             tensors[f"{modality}.potentials"] = model.calibration.potentials[modality]
         if agreement:
             tensors |= _packed(f"{modality}.label_centre", agreement.centres[modality])
@@ -50,6 +52,7 @@ def write_model(model: SavedModel) -> bytes:
         "backbone": model.backbone,
         "digest": model.digest,
         "strength": model.calibration and model.calibration.strength,
+        "embedding_size": model.calibration and model.calibration.means["image"].shape[1],
         "agreement": agreement and {"threshold": agreement.threshold, "weight": agreement.weight},
     }
     # Several metadata keys would be written in any order, and equal models must be equal files.
@@ -75,16 +78,22 @@ def read_model(contents: bytes, where: str = "The model") -> SavedModel:
         ) from None
 
 
-def _packed(name: str, values: Floats) -> dict[str, NDArray[Any]]:
-    tensor = encode(values, 8)
-    levels = np.frombuffer(tensor.data, np.int8).reshape(values.shape)
-    return {name: levels, f"{name}.scales": np.frombuffer(tensor.scales, "<f4")}
+def _packed(name: str, values: Floats, bits: Precision = 8) -> dict[str, NDArray[Any]]:
+    """The parts of the wire's Tensor message."""
+    tensor = encode(values, bits)
+    return {
+        name: np.frombuffer(tensor.data, np.int8),
+        f"{name}.shape": np.array(values.shape, np.int32),
+        f"{name}.scales": np.frombuffer(tensor.scales, "<f4"),
+    }
 
 
-def _unpacked(tensors: Mapping[str, NDArray[Any]], name: str, shape: Shape) -> Floats:
+def _unpacked(
+    tensors: Mapping[str, NDArray[Any]], name: str, shape: Shape, bits: Precision = 8
+) -> Floats:
     tensor = Tensor(
-        shape=tensors[name].shape,
-        encoding=Tensor.QUANTISED8,
+        shape=tensors[f"{name}.shape"].tolist(),
+        encoding=encode([], bits).encoding,
         data=tensors[name].tobytes(),
         scales=tensors[f"{name}.scales"].tobytes(),
     )
@@ -98,14 +107,18 @@ def _checked(tensors: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> S
 
 
 def _calibration(tensors: Mapping[str, NDArray[Any]], facts: Mapping[str, Any]) -> Calibration:
-    _, size = tensors["image.bank"].shape
-    potentials = {m: tensors[f"{m}.potentials"].astype(np.float32).ravel() for m in MODALITIES}
-    means = {m: _unpacked(tensors, f"{m}.bank", [len(potentials[m]), size]) for m in MODALITIES}
-    strength, agreement = _share(facts["strength"]), None
-    if not all(np.isfinite(p).all() and (len(p) or not strength) for p in potentials.values()):
-        raise ValueError
+    size, strength, agreement = int(facts["embedding_size"]), _share(facts["strength"]), None
+    means = {modality: np.zeros((0, size), np.float32) for modality in MODALITIES}
+    potentials = {modality: np.zeros(0, np.float32) for modality in MODALITIES}
+    for modality in MODALITIES if strength else ():
+        offsets = _unpacked(tensors, f"{modality}.bank", [_ANY, size], BANK_BITS)
+        centre, weights = (
+            encode(tensors[f"{modality}.{n}"]) for n in ("bank_centre", "potentials")
+        )
+        means[modality] = offsets + decode(centre, [size], "the centre")
+        potentials[modality] = decode(weights, [len(offsets)], "the potentials")
     if figures := facts["agreement"]:
-        shape = [len(tensors["image.label_directions"]), size]
+        shape = [len(_unpacked(tensors, "image.label_directions", [_ANY, size])), size]
         agreement = Agreement(
             {m: _unpacked(tensors, f"{m}.label_centre", [size]) for m in MODALITIES},
             {m: _unpacked(tensors, f"{m}.label_directions", shape) for m in MODALITIES},

@@ -165,18 +165,26 @@ class Trial(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[Trial.Entry, _Mapping]]] = ..., image_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., text_prompts: _Optional[_Iterable[_Union[_tensor_pb2.Tensor, _Mapping]]] = ..., calibrations: _Optional[_Iterable[_Union[Calibration, _Mapping]]] = ...) -> None: ...
 
 class Calibration(_message.Message):
-    __slots__ = ("bank", "image_potentials", "text_potentials", "strength", "agreement")
-    BANK_FIELD_NUMBER: _ClassVar[int]
-    IMAGE_POTENTIALS_FIELD_NUMBER: _ClassVar[int]
-    TEXT_POTENTIALS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("image_bank", "text_bank", "strength", "agreement")
+    IMAGE_BANK_FIELD_NUMBER: _ClassVar[int]
+    TEXT_BANK_FIELD_NUMBER: _ClassVar[int]
     STRENGTH_FIELD_NUMBER: _ClassVar[int]
     AGREEMENT_FIELD_NUMBER: _ClassVar[int]
-    bank: Means
-    image_potentials: _tensor_pb2.Tensor
-    text_potentials: _tensor_pb2.Tensor
+    image_bank: Bank
+    text_bank: Bank
     strength: float
     agreement: LabelAgreement
-    def __init__(self, bank: _Optional[_Union[Means, _Mapping]] = ..., image_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., text_potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., strength: _Optional[float] = ..., agreement: _Optional[_Union[LabelAgreement, _Mapping]] = ...) -> None: ...
+    def __init__(self, image_bank: _Optional[_Union[Bank, _Mapping]] = ..., text_bank: _Optional[_Union[Bank, _Mapping]] = ..., strength: _Optional[float] = ..., agreement: _Optional[_Union[LabelAgreement, _Mapping]] = ...) -> None: ...
+
+class Bank(_message.Message):
+    __slots__ = ("centre", "offsets", "potentials")
+    CENTRE_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    POTENTIALS_FIELD_NUMBER: _ClassVar[int]
+    centre: _tensor_pb2.Tensor
+    offsets: _tensor_pb2.Tensor
+    potentials: _tensor_pb2.Tensor
+    def __init__(self, centre: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., offsets: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., potentials: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class LabelAgreement(_message.Message):
     __slots__ = ("centres", "directions", "threshold", "weight")
