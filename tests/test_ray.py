@@ -112,6 +112,12 @@ def test_an_interrupted_local_run_resumes_to_the_same_model_and_predictions(shut
     assert len(plain) == 9 and ray == plain
 
 
+def test_a_head_that_is_not_there_is_reported_at_once(shut_in, tmp_path):
+    write_graph(citation_graph(), tmp_path / "graph")
+    on_ray = command(tmp_path / "graph", out=tmp_path / "ray", ray=HEAD)
+    shut_in(f"timeout -s KILL 120 {on_ray} 2>&1 | grep '^Error: Cannot use the Ray cluster at'")
+
+
 def test_actors_take_the_gpus_if_there_are_any_and_else_the_cores():
     machines = {"head": {}, "large": {"CPU": 20}, "gpus": {"CPU": 6, "GPU": 2}}
     assert seats(machines, "auto") == [Seat("gpus", 3, 1)] * 2

@@ -8,6 +8,7 @@ back in the run folder before their results leave, so an interrupted run resumes
 import asyncio
 import math
 import os
+import socket
 import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.files import write_whole
+from fedtaste.wire.transport import split_address
 from fedtaste_node.node import Node
 from fedtaste_workbench.hosting import (
     MAX_WORKERS,
@@ -32,7 +34,7 @@ from fedtaste_workbench.hosting import (
 )
 
 SHIPMENT_BYTES = 64 * 2**20
-TIDYING_S = 30
+ANSWER_S = 30
 
 
 class Seat(NamedTuple):
@@ -44,8 +46,8 @@ class Seat(NamedTuple):
 
 
 @contextmanager
-def on_ray(crew: Crew) -> Iterator[Hosts]:
-    ray = _connect(crew.settings.ray)
+def on_ray(crew: Crew, cluster: str) -> Iterator[Hosts]:
+    ray = _connect(cluster)
     machines = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     chosen = seats(machines, crew.settings.device)[: len(crew.parts)]
     # In order of name each kind of node is dealt out evenly, and so is each round's work.
@@ -65,7 +67,7 @@ def on_ray(crew: Crew) -> Iterator[Hosts]:
         ) from None
     finally:
         tidying = [actor.tidy.remote() for actor, _ in shares]
-        ray.wait(tidying, num_returns=len(tidying), timeout=TIDYING_S)
+        ray.wait(tidying, num_returns=len(tidying), timeout=ANSWER_S)
         for actor, _ in shares:
             ray.kill(actor)
 
@@ -84,7 +86,7 @@ def seats(machines: dict[str, dict[str, float]], device: str) -> list[Seat]:
     return found
 
 
-def _connect(address: str | None) -> Any:
+def _connect(address: str) -> Any:
     """Join the cluster, once: a study's many runs share it, as does a program that uses Ray."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":  # despite its name, this keeps Ray on loopback on every system
@@ -95,11 +97,14 @@ def _connect(address: str | None) -> Any:
         raise FedTasteError("--ray needs Ray: pip install 'fedtaste[ray]'.") from None
     try:
         if not ray.is_initialized():
+            if address not in ("local", "auto"):  # Ray would try a wrong address for many minutes
+                host, port = split_address(address, "--ray, unless local or auto,")
+                socket.create_connection((host.strip("[]"), port), ANSWER_S).close()
             ray.init(address, include_dashboard=False, logging_level="error")
     except (OSError, ValueError, RuntimeError) as error:
         raise FedTasteError(
-            f"Cannot use the Ray cluster at {address}: {error} Give --ray local, auto, or the "
-            "HOST:PORT of the head, on a machine of the cluster."
+            f"Cannot use the Ray cluster at {address} ({error}). Give --ray local or, on a machine "
+            "of the cluster, auto or the head's HOST:PORT."
         ) from None
     return ray
 
@@ -223,11 +228,15 @@ class _Host:
         self._scratch.cleanup()
 
     async def _run(self, crew: Crew, invited: Invitations) -> None:
-        progress = partial(asyncio.get_running_loop().call_soon_threadsafe, self._tell)
+        loop = asyncio.get_running_loop()
+
+        def progress(name: str, done: int, total: int) -> None:
+            loop.call_soon_threadsafe(self._tell, (name, done, total))
+
         with in_threads(crew, partial(_MirroredNode, self._tell)) as hosts:
             ending: Exception | None = None
             try:
-                await asyncio.gather(*hosts.work(invited, lambda *step: progress(step)))
+                await asyncio.gather(*hosts.work(invited, progress))
             except (FedTasteError, OSError) as error:
                 ending = FedTasteError(str(error))
             except Exception:

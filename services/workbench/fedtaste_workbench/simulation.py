@@ -84,7 +84,7 @@ def simulate_source(
     federation = replace(federation, parts=parts)
     public = federation.public_pairs(getattr(method.settings, "public_pairs", 0), settings.seed)
     crew = Crew(source.job, parts, public, settings, out / "nodes")
-    with on_ray(crew) if settings.ray else in_threads(crew) as hosts:
+    with on_ray(crew, settings.ray) if settings.ray else in_threads(crew) as hosts:
         settings = settings.model_copy(update={"listen": f"{hosts.interface}:0"})
         simulation = _Simulation(federation, hosts, settings, out, display, started)
         return {**simulation.run(), "folder": str(out)}
