@@ -37,6 +37,7 @@ def shut_in():
             "PATH": f"{BIN}:{os.environ['PATH']}",
             "TMPDIR": scratch,
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # or a busy machine starves the actors
         }
 
         def run(*lines):
