@@ -4,7 +4,7 @@ from fedtaste.errors import FedTasteError
 from fedtaste_workbench.studies import graphs, image_text
 from fedtaste_workbench.studies.grid import Study
 
-STUDIES = {study.name: study for module in (image_text, graphs) for study in module.STUDIES}
+STUDIES: dict[str, Study] = {study.name: study for study in (*image_text.STUDIES, *graphs.STUDIES)}
 
 
 def find_study(name: str) -> Study:

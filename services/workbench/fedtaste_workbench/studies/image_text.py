@@ -1,29 +1,46 @@
 """The studies of image-text retrieval. Tables and figures are those of the FedTaste paper."""
 
 from functools import partial
+from typing import Any
 
 from fedtaste_workbench.studies.grid import Study, Variant
 
 REDUCED = {"rounds": 10, "local_epochs": 2, "prompt_depth": 2, "warmup_rounds": 2}
-RATES = (0.005, 0.01, 0.02, 0.04, 0.08)
+REDUCED_FOR: dict[str, dict[str, float]] = {
+    "fedavg": {"learning_rate": 0.32},
+    "fedprox": {"learning_rate": 0.04},
+    "fediot": {"learning_rate": 0.16},
+    "creamfl": {"learning_rate": 0.16, "public_pairs": 100},
+    "fedcola": {"learning_rate": 0.16},
+    "fedtaste-paper": {"learning_rate": 0.04},
+    "teachers-only": {"learning_rate": 0.04},
+    "fedtaste": {"learning_rate": 0.04},
+}
+"""Short runs want higher rates. These have the best sum of both scores in ``learning-rates``."""
+RATES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
 SCORES = ("r1_sum", "class_map")
 
 _study = partial(Study, job="retrieval", measures=SCORES, reduced=REDUCED)
-_paper = partial(Variant, method="fedtaste-paper")
-_ours = partial(Variant, method="fedtaste")
+
+
+def _row(method: str, label: str, **choices: Any) -> Variant:
+    return Variant(label, method=method, reduced=REDUCED_FOR.get(method, {}), **choices)
 
 
 def _methods(*names: str) -> list[Variant]:
-    return [Variant(name, method=name) for name in names]
+    return [_row(name, name) for name in names]
 
 
 def _uncalibrated(name: str) -> Variant:
-    return Variant(f"{name}, uncalibrated", method=name, scores="uncalibrated")
+    return _row(name, f"{name}, uncalibrated", scores="uncalibrated")
 
 
-ZERO_SHOT = Variant("zero-shot", method="teachers-only", scores="zero_shot")
+_paper = partial(_row, "fedtaste-paper")
+_ours = partial(_row, "fedtaste")
+
+ZERO_SHOT = _ours("zero-shot", scores="zero_shot")
 # One epoch a round whatever the budget, since this node has all the data in every round.
-CENTRALIZED = Variant("centralized", method="centralized", local_epochs=1)
+CENTRALIZED = _row("centralized", "centralized", local_epochs=1)
 RIVALS = _methods("fedavg", "fedprox", "fediot", "creamfl", "fedcola", "fedtaste-paper")
 TEACHERS, FEDTASTE = _methods("teachers-only", "fedtaste")
 WITH_AND_WITHOUT = [
@@ -50,7 +67,7 @@ STUDIES = [
     _study(
         name="learning-rates",
         title="Validation scores by learning rate",
-        rows=[*RIVALS, FEDTASTE],
+        rows=[*RIVALS, TEACHERS, FEDTASTE],
         columns=[Variant(str(rate), learning_rate=rate, scores="validation") for rate in RATES],
         plot="lines",
     ),
