@@ -146,7 +146,6 @@ def test_degenerate_batches_give_finite_losses_and_gradients(groups, alike):
         losses.task_loss(features, groups, 0.1)
         + losses.topology_loss(graph, torch.zeros_like(graph))
         + losses.spectral_loss(spectrum(graph, 5), torch.ones(5))
-        + losses.steadiness_loss(features, features.detach())
         + losses.pair_loss(features, features, torch.zeros(len(groups), len(groups)).bool())
     )
     total.backward()
@@ -213,9 +212,3 @@ def test_agreement_over_many_labels_stays_narrow():
     columns = agreement.columns("image", directions[:50])
     assert columns.shape == (50, 256)
     assert (columns @ columns.T).argmax(1).tolist() == list(range(50))
-
-
-def test_steadiness_ignores_shift_and_scale_but_not_scatter():
-    frozen = T([[1.0, 0], [-1, 0]])
-    assert losses.steadiness_loss(0.5 * frozen + 7, frozen) == approx(0, abs=1e-6)
-    assert losses.steadiness_loss(T([[0.6, 0.8], [-0.6, -0.8]]), frozen) == approx(0.64)

@@ -93,8 +93,34 @@ def test_students_steps_that_do_not_validate_leave_no_trace(federate, parts):
         return reply
 
     default = federate(parts(False), tamper=deny, calibration=0)
-    alone = federate(parts(False), method="teachers-only", calibration=0)
+    alone = federate(parts(False), tamper=deny, method="teachers-only", calibration=0)
     assert default.run().model == alone.run().model
+
+
+def test_students_rest_longer_each_time_that_their_steps_are_refused(federate, parts):
+    trained = []
+
+    def deny(round, phase, name, reply):
+        trained.extend([round] * ((phase, name) == ("train", "text-0")))
+        for scores in reply.verdict.scores[1:]:
+            scores.CopyFrom(reply.verdict.scores[0])
+        return reply
+
+    federate(parts(), tamper=deny, rounds=10, local_epochs=1, validate_every=1).run()
+    assert trained == [1, 2, 5, 9]
+
+
+def test_a_teacher_that_pushes_the_wrong_way_is_left_out(federate, parts, swatches):
+    def flip(round, phase, name, reply):
+        if (phase, name) == ("train", "teacher-2"):
+            scale(reply.prompt_update.image, -1), scale(reply.prompt_update.text, -1)
+        return reply
+
+    given = {**parts(), **{f"teacher-{n}": swatches(24, 20 + n) for n in range(3)}}
+    federation = federate(given, tamper=flip, method="teachers-only", learning_rate=0.05)
+    federation.run()
+    owed = federation.state["probation"]
+    assert owed["teacher-2"] > 1 and owed["teacher-0"] == owed["teacher-1"] == 0
 
 
 def test_without_an_evaluator_teachers_validate_on_pairs_they_keep_aside(federate, parts):

@@ -25,7 +25,7 @@ UPDATES = [
 
 
 def aggregated(updates, name="prompts", **settings):
-    state = {}
+    state = {"hold_out": True}
     for stored in ("prompts", "pending", "unimodal"):
         store(state, stored, update("teacher", 1, image=0, text=0).steps)
     list(create_method(Settings(**settings)).aggregate(Round(1, 0, [], state), updates))

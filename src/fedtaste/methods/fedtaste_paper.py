@@ -1,6 +1,5 @@
 """FedTaste as printed: the students' loss of equation 15, and all prompts averaged by branch."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from fedtaste.methods.prompt_method import PromptMethod, Terms
@@ -16,15 +15,7 @@ def warmed_up(weight: float, round: int, warmup_rounds: int) -> float:
 
 class FedTastePaper(PromptMethod):
     defaults: ClassVar = {"learning_rate": 0.002, "keep_best": False}
-    terms: ClassVar[Sequence[str]] = (
-        "pairs",
-        "task",
-        "topology",
-        "spectral",
-        "norm",
-        "first_order",
-        "anchors",
-    )
+    terms: ClassVar = ("pairs", "task", "topology", "spectral", "norm", "first_order", "anchors")
     uses_blueprint = True
 
     def loss(self, step: "Step") -> Terms:

@@ -10,7 +10,7 @@ from fedtaste.methods import closing
 from fedtaste.methods.averaging import combine
 from fedtaste.methods.method import Closing, Member, Method, Outcome, Play, Round, State, ask
 from fedtaste.methods.structure_channel import StructureChannel, Survey, expected
-from fedtaste.methods.updates import KINDS, Update, bounded, kind_of, mean_losses, read_update
+from fedtaste.methods.updates import KINDS, Kind, Update, bounded, kind_of, mean_losses, read_update
 from fedtaste.methods.validation import Candidate, Scores, judges, merit, no_worse, score
 from fedtaste.retrieval import messages
 from fedtaste.retrieval.messages import Parcel, Prompts, Shapes, modalities_of, prompt_fields
@@ -29,7 +29,7 @@ Terms = Mapping[str, tuple[float, Callable[[], "Tensor"]]]
 
 MAX_WIDTH = 8192
 MIN_VALIDATIONS = 5
-RECENCY = 5
+RECENCY = 2
 """In the running average of the prompts, round r weighs about as r ** (RECENCY − 1)."""
 
 
@@ -65,6 +65,10 @@ class PromptMethod(Method[Parcel]):
     def starting_prompts(self, round: Round[Parcel], member: Member[Parcel]) -> Prompts:
         return load(round.state, "prompts")
 
+    def rests(self, round: Round[Parcel], kind: Kind) -> bool:
+        """Whether that kind of node sits this round out."""
+        return False
+
     def review(self, round: Round[Parcel]) -> Play[Scores | None]:
         """The validation scores of the model as it stands."""
         scores = yield from score(round, "validate", [Candidate(load(round.state, "model"))])
@@ -72,6 +76,11 @@ class PromptMethod(Method[Parcel]):
 
     def gauges(self, round: Round[Parcel]) -> dict[str, float]:
         return self.channel(round).gauges()
+
+    @property
+    def period(self) -> int:
+        """Rounds between validations."""
+        return min(self.settings.validate_every, math.ceil(self.settings.rounds / MIN_VALIDATIONS))
 
     def mean_steps(self, updates: Sequence[Update]) -> dict[Modality, Floats]:
         """For each tower that any of the updates has, under the run's rule."""
@@ -139,8 +148,7 @@ class PromptMethod(Method[Parcel]):
         store(state, "model", {m: (1 - share) * model[m] + share * prompts[m] for m in MODALITIES})
 
         scores = None
-        period = min(settings.validate_every, math.ceil(settings.rounds / MIN_VALIDATIONS))
-        if round.number % period == 0 or round.number == settings.rounds:
+        if round.number % self.period == 0 or round.number == settings.rounds:
             scores = yield from self.review(round)
         if (
             scores
@@ -195,7 +203,7 @@ class PromptMethod(Method[Parcel]):
 
     def _local_training(self, round: Round[Parcel]) -> Play[list[Update]]:
         nodes, chosen = round.with_role("teacher", "student"), []
-        for kind in KINDS:
+        for kind in (kind for kind in KINDS if not self.rests(round, kind)):
             share = getattr(self.settings, f"{kind}_participation") or self.settings.participation
             chosen += round.sample([node for node in nodes if kind_of(node) == kind], share, kind)
         members, tasks = {member.name: member for member in chosen}, self.tasks(round, chosen)

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, normalize
+from torch.nn.functional import normalize
 
 from fedtaste.structure.calibration import SHARPNESS
 
@@ -47,18 +47,6 @@ def norm_loss(prompts: Tensor) -> Tensor:
 def anchor_loss(features: Tensor, anchors: Tensor, matches: Tensor) -> Tensor:
     """Classifies ``features`` [n, d] among ``anchors`` [g, d], given which ``matches`` [n, g]."""
     return contrast(SHARPNESS * features @ normalize(anchors, dim=1).T, matches)
-
-
-def steadiness_loss(features: Tensor, frozen: Tensor) -> Tensor:
-    """The share of the spread of ``features`` [n, d] that is not the ``frozen`` spread [n, d].
-
-    Shifting or scaling all features alike costs nothing. Scattering them, as prompts that have
-    memorised a few teachers' pairs do to unseen samples, does.
-    """
-    now, before = ((part - part.mean(0)).flatten() for part in (features, frozen))
-    if not before.any():
-        return now.sum() * 0
-    return 1 - cosine_similarity(now, before, dim=0).square()
 
 
 def first_order_loss(prototypes: Tensor, anchors: Tensor, matches: Tensor) -> Tensor:

@@ -86,20 +86,9 @@ class Step:
         matches = self._sent(holdings.has_caption[self.samples["image"]][:, captions].toarray())
         return losses.pair_loss(self.features["image"], self.features["text"], matches)
 
-    def task(self, *, labelled_only: bool = False) -> Tensor:
+    def task(self) -> Tensor:
         temperature = self.lesson.settings.task_temperature
-        return self.total(lambda m: losses.task_loss(*self._grouped(m, labelled_only), temperature))
-
-    def steadiness(self) -> Tensor:
-        """Unlabelled samples keep their places relative to each other."""
-
-        def term(modality: Modality) -> Tensor:
-            loose = np.flatnonzero(self.lesson.grouping.labels[self.samples[modality]] == UNKNOWN)
-            frozen = self.lesson.holdings.activations[modality].frozen
-            rows = self._sent(self._rows[modality][loose])
-            return losses.steadiness_loss(self.features[modality][self._sent(loose)], frozen[rows])
-
-        return self.total(term)
+        return self.total(lambda m: losses.task_loss(*self._grouped(m), temperature))
 
     def topology(self) -> Tensor:
         def term(modality: Modality) -> Tensor:
@@ -159,10 +148,8 @@ class Step:
             graphs[modality] = means, present, affinity(directions, temperature)
         return graphs
 
-    def _grouped(self, modality: Modality, labelled_only: bool = False) -> tuple[Tensor, Tensor]:
-        grouping = self.lesson.grouping
-        groups = grouping.labels if labelled_only else grouping.groups[modality]
-        groups = groups[self.samples[modality]]
+    def _grouped(self, modality: Modality) -> tuple[Tensor, Tensor]:
+        groups = self.lesson.grouping.groups[modality][self.samples[modality]]
         known = np.flatnonzero(groups != UNKNOWN)
         return self.features[modality][self._sent(known)], self._sent(groups[known])
 

@@ -48,11 +48,8 @@ class RetrievalSettings(Group):
     anchor_weight: float = Field(
         0, ge=0, description="Weight of classifying against the other modality's label means."
     )
-    steadiness_weight: float = Field(
-        3, ge=0, description="fedtaste: weight of keeping students' unlabelled samples in place."
-    )
     student_step: float = Field(
-        0.25, ge=0, le=10, description="fedtaste: the students' step, relative to the teachers'."
+        0.5, ge=0, le=10, description="fedtaste: the students' step, relative to the teachers'."
     )
     validate_students: bool = Field(
         True, description="fedtaste: keep the students' steps only if they validate better."
