@@ -1,9 +1,9 @@
 """One bad node
 
 The paper's protocol on Flickr8k with default settings and seed 0. The teacher or the text student
-with the most data spoils all that it sends. `NaN` and `flipped` apply to its updates and means, and
-a flipped payload has its affinities inverted so that they stay in range. `huge` multiplies updates
-and bank means by 1,000 and claims a billion samples. The figure is the loss in test R@1 sum.
+with the most data spoils all that it sends, either with NaN or in the worst way that is not refused
+outright: updates flipped and 1,000 times as long, a billion samples claimed, means flipped and
+affinities inverted. The figure is the loss in R@1 sum on test data.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ sys.path.append(str(ROOT / "tests"))
 from retrieval_federation import Federation
 
 MAX_LOSS = 2
-FAULTS = {"flipped and huge": -1000.0, "flipped": -1.0, "huge": 1000.0, "NaN": np.nan}
+FAULTS = {"flipped and huge": -1000.0, "NaN": np.nan}
 
 
 def spoil(bad: str, factor: float, round: int, phase: str, name: str, reply: Parcel) -> Parcel:
@@ -37,15 +37,14 @@ def spoil(bad: str, factor: float, round: int, phase: str, name: str, reply: Par
     for modality in MODALITIES:
         for tensor, by in (
             (getattr(spoilt.prompt_update, modality), factor),
-            (getattr(spoilt.bank, modality).vectors, factor),
-            # Huge anchors would have the whole reply refused, and the update with it.
+            (getattr(spoilt.bank, modality).vectors, np.sign(factor)),
             (getattr(spoilt.anchors, modality).vectors, np.sign(factor)),
         ):
             if tensor.data:
                 tensor.CopyFrom(encode(by * decode(tensor, tensor.shape, name)))
     if factor < 0 and (affinities := spoilt.structural_payload.affinities).data:
         affinities.CopyFrom(encode(1 / decode(affinities, affinities.shape, name)))
-    if abs(factor) > 1 and phase == "train":
+    if phase == "train":
         spoilt.prompt_update.samples = 10**9
     return spoilt
 
@@ -71,9 +70,9 @@ def measure(scratch: Path) -> Iterator[Row]:
     federation = Federation(parts)
     federation.workers = {name: Remembering(w) for name, w in federation.workers.items()}
     clean = federation.run().summary["final"]["r1_sum"]
-    for role, prefix in (("text student", "text"), ("teacher", "teacher")):
-        bad = max((name for name in parts if name.startswith(prefix)), key=lambda n: len(parts[n]))
-        for fault, factor in FAULTS.items():
+    for fault, factor in FAULTS.items():
+        for role, prefix in (("text student", "text"), ("teacher", "teacher")):
+            bad = max((n for n in parts if n.startswith(prefix)), key=lambda n: len(parts[n]))
             federation.state, federation.tamper = {}, partial(spoil, bad, factor)
             found = federation.run().summary["final"]["r1_sum"]
             figures = f"{found:.1f} against {clean:.1f}"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedtaste.errors import FedTasteError, Rejected
-from fedtaste.methods import METHODS, method_class
+from fedtaste.methods import METHODS, method_class, probation
 from fedtaste.methods.method import Member
 from fedtaste.methods.validation import Candidate, score
 from fedtaste.retrieval.messages import Parcel
@@ -110,17 +110,24 @@ def test_students_rest_longer_each_time_that_their_steps_are_refused(federate, p
     assert trained == [1, 2, 5, 9]
 
 
-def test_a_teacher_that_pushes_the_wrong_way_is_left_out(federate, parts, swatches):
-    def flip(round, phase, name, reply):
-        if (phase, name) == ("train", "teacher-2"):
-            scale(reply.prompt_update.image, -1), scale(reply.prompt_update.text, -1)
+def test_a_teacher_whose_step_validates_worse_than_its_opposite_is_left_out(federate, parts):
+    def judge(round, phase, name, reply):
+        if (round, phase) == (1, "validate"):
+            for scores, value in zip(reply.verdict.scores, (50, 40, 40, 50), strict=False):
+                scores.values.update(dict.fromkeys(scores.values, value))
         return reply
 
-    given = {**parts(), **{f"teacher-{n}": swatches(24, 20 + n) for n in range(3)}}
-    federation = federate(given, tamper=flip, method="teachers-only", learning_rate=0.05)
-    federation.run()
-    owed = federation.state["probation"]
-    assert owed["teacher-2"] > 1 and owed["teacher-0"] == owed["teacher-1"] == 0
+    def lose(round, phase, name, reply):
+        return None if (phase, name) == ("train", "teacher-1") else judge(round, phase, name, reply)
+
+    vetted, lost = (federate(parts(), tamper=t, method="teachers-only") for t in (judge, lose))
+    for federation in (vetted, lost):
+        federation.play(0), federation.play(1)
+    assert vetted.state["probation"] == {"teacher-0": 0, "teacher-1": 3}
+    assert lost.state["prompts/text"].any()
+    assert np.array_equal(vetted.state["prompts/text"], lost.state["prompts/text"])
+    probation.watch(vetted.state, current=-probation.MARGIN)
+    assert vetted.state["probation"] == {"teacher-1": 3}  # the others owe a pass again
 
 
 def test_without_an_evaluator_teachers_validate_on_pairs_they_keep_aside(federate, parts):

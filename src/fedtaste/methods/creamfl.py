@@ -35,7 +35,7 @@ def mix(features: Sequence[Floats], partners: Floats) -> Floats:
 
 
 class CreamFL(PromptMethod):
-    defaults: ClassVar = {"learning_rate": 0.005, "public_pairs": 500}
+    defaults: ClassVar = {"learning_rate": 0.02, "public_pairs": 500}
     terms: ClassVar = (*PromptMethod.terms, "inter_modal", "intra_modal")
 
     def loss(self, step: "Step") -> Terms:

@@ -10,7 +10,7 @@ from fedtaste.retrieval.messages import Parcel
 
 
 class FedAvg(PromptMethod):
-    defaults: ClassVar = {"learning_rate": 0.005}
+    defaults: ClassVar = {"learning_rate": 0.04}
 
     def aggregate(self, round: Round[Parcel], updates: Sequence[Update]) -> Play[None]:
         total = sum(update.samples for update in updates)

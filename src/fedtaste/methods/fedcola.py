@@ -20,7 +20,7 @@ KEYS, VALUES = 0, 1
 
 
 class FedCola(PromptMethod):
-    defaults: ClassVar = {"learning_rate": 0.01}
+    defaults: ClassVar = {"learning_rate": 0.02}
 
     def open(self, round: Round[Parcel]) -> Play[Outcome]:
         store(round.state, "unimodal", self.plain(round))

@@ -13,7 +13,7 @@ PAIRED_WEIGHT = 100
 
 
 class FedIoT(PromptMethod):
-    defaults: ClassVar = {"learning_rate": 0.01}
+    defaults: ClassVar = {"learning_rate": 0.02}
 
     def aggregate(self, round: Round[Parcel], updates: Sequence[Update]) -> Play[None]:
         weighted = [

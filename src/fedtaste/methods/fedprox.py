@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 class FedProx(FedAvg):
+    defaults: ClassVar = {"learning_rate": 0.005}
     terms: ClassVar = (*FedAvg.terms, "proximal")
 
     def loss(self, step: "Step") -> Terms:

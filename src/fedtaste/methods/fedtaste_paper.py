@@ -14,7 +14,7 @@ def warmed_up(weight: float, round: int, warmup_rounds: int) -> float:
 
 
 class FedTastePaper(PromptMethod):
-    defaults: ClassVar = {"learning_rate": 0.002, "keep_best": False}
+    defaults: ClassVar = {"learning_rate": 0.005, "keep_best": False}
     terms: ClassVar = ("pairs", "task", "topology", "spectral", "norm", "first_order", "anchors")
     uses_blueprint = True
 

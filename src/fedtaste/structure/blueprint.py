@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def edge_statistics(payloads: Sequence[Payload]) -> tuple[Indices, Floats, NDArr
     """The supported pairs g < h [2, e], and their mean and variance [e] over the teachers."""
     # numpy sorts plain integers many times faster than it finds their order, so each affinity is
     # packed behind its two groups: 16, 16 and 32 bits.
-    parts = [np.zeros(0, np.uint64)]
+    parts: list[NDArray[Any]] = [np.zeros(0, np.uint64)]
     for payload in payloads:
         groups = payload.groups.astype(np.uint64)
         first, second = np.triu_indices(len(groups), 1)
