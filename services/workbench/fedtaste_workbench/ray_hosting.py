@@ -206,6 +206,7 @@ class _Host:
         self._scratch = tempfile.TemporaryDirectory(prefix="fedtaste-", ignore_cleanup_errors=True)
         self._news: asyncio.Queue[tuple[Any, asyncio.Event]] = asyncio.Queue()
         self._handled = asyncio.Event()
+        self._running: asyncio.Task[None] | None = None
 
     async def root(self) -> Path:
         return Path(self._scratch.name)
@@ -225,6 +226,11 @@ class _Host:
         return item
 
     async def tidy(self) -> None:
+        """Delete the copies, and again when no worker is left that could write a file."""
+        self._scratch.cleanup()
+        if self._running:
+            self._running.cancel()
+            await asyncio.wait([self._running])
         self._scratch.cleanup()
 
     async def _run(self, crew: Crew, invited: Invitations) -> None:
@@ -241,7 +247,7 @@ class _Host:
                 ending = FedTasteError(str(error))
             except Exception:
                 ending = RuntimeError(traceback.format_exc())
-            # Leaving the block would wait for work that nobody wants. The actor is ended instead.
+            # Leaving the block waits for the workers, which would hold up the news. See `tidy`.
             await self._tell(ending).wait()
 
     def _tell(self, item: Any) -> asyncio.Event:
