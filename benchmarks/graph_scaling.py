@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from rows import Row, at_most, in_fresh_process, peak_mb, report
+from rows import Cost, Row, growth, in_fresh_process, peak_mb, report
 from scipy.sparse import csr_array
 
 from fedtaste.data.graph import UNKNOWN, Graph, link_matrices, numbered_columns
@@ -45,8 +45,7 @@ def write_citations(times: int, folder: Path) -> None:
     write_graph(graph, folder)
 
 
-def trial(folder: str, partition: str) -> tuple[float, float]:
-    """Seconds and MB."""
+def trial(folder: str, partition: str) -> Cost:
     import torch
 
     import fedtaste.graph.worker  # noqa: F401
@@ -66,12 +65,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     for times in 1, GROWTH:
         write_citations(times, scratch / str(times))
         results.append(in_fresh_process(trial, scratch / str(times), partition))
-    (few_s, few_mb), (many_s, many_mb) = results
-    path, against = f"{GROWTH * NODES:,} nodes", f"{NODES:,} nodes"
-    figures = f"{many_s:.1f} s, {few_s:.1f} s"
-    yield at_most(TARGET, many_s / few_s, "×", f"{path}: time", against, figures)
-    figures = f"{many_mb:,.0f} MB, {few_mb:,.0f} MB"
-    yield at_most(TARGET, many_mb / few_mb, "×", f"{path}: memory", against, figures)
+    yield from growth(f"{GROWTH * NODES:,} nodes", f"{NODES:,} nodes", *results, TARGET, TARGET)
 
 
 if __name__ == "__main__":

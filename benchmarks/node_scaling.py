@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rows import Row, at_most, in_fresh_process, peak_mb, public_data, report
+from rows import Cost, Row, growth, in_fresh_process, peak_mb, public_data, report
 from warm_cache import warm_cache
 
 from fedtaste.clip.backbone import load_backbone
@@ -24,8 +24,7 @@ from fedtaste.worker import NodeContext
 GROWTH, MAX_SLOWER, MAX_LARGER = 10, 12, 2
 
 
-def trial(pairs: int, captions: int, cache: dict[str, Any], out: str) -> tuple[float, float]:
-    """Seconds and MB."""
+def trial(pairs: int, captions: int, cache: dict[str, Any], out: str) -> Cost:
     train = [s for s in read_dataset(public_data("flickr8k")).samples if s.split == "train"]
     samples = [sample._replace(texts=sample.texts[:captions]) for sample in train[:pairs]]
     assert len(samples) == pairs
@@ -45,12 +44,8 @@ def measure(scratch: Path) -> Iterator[Row]:
             small = {"cache_dir": scratch / str(count), "cache_gb": 0.01}
             cache = {} if case == "cache warm" else small
             results.append(in_fresh_process(trial, count, captions, cache, scratch))
-        (few_s, few_mb), (many_s, many_mb) = results
-        path, against = f"{GROWTH * pairs:,} images, {case}", f"{pairs} images"
-        figures = f"{many_s:.1f} s, {few_s:.1f} s"
-        yield at_most(MAX_SLOWER, many_s / few_s, "×", f"{path}: time", against, figures)
-        figures = f"{many_mb:,.0f} MB, {few_mb:,.0f} MB"
-        yield at_most(MAX_LARGER, many_mb / few_mb, "×", f"{path}: memory", against, figures)
+        path = f"{GROWTH * pairs:,} images, {case}"
+        yield from growth(path, f"{pairs} images", *results, MAX_SLOWER, MAX_LARGER)
 
 
 if __name__ == "__main__":

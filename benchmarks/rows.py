@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +14,9 @@ from typing import Any, NoReturn
 ROOT = Path(__file__).resolve().parent.parent
 ROWS_FILE = "BENCH_ROWS_FILE"
 """The variable by which the runner says where it wants the rows."""
+
+Cost = tuple[float, float]
+"""Seconds and MB."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,17 @@ def at_most(
 ) -> Row:
     measured = f"{value:,.{2 if value < 10 else 1}f}{unit}" + (f" ({figures})" if figures else "")
     return Row(path, against, measured, f"at most {target:,g}{unit}", bool(value <= target))
+
+
+def growth(
+    path: str, against: str, small: Cost, large: Cost, slower: float, larger: float
+) -> Iterator[Row]:
+    """How many times the time and the memory grow, against the most that each may."""
+    (few_s, few_mb), (many_s, many_mb) = small, large
+    figures = f"{many_s:.1f} s, {few_s:.1f} s"
+    yield at_most(slower, many_s / few_s, "×", f"{path}: time", against, figures)
+    figures = f"{many_mb:,.0f} MB, {few_mb:,.0f} MB"
+    yield at_most(larger, many_mb / few_mb, "×", f"{path}: memory", against, figures)
 
 
 def seconds(work: Callable[[], object]) -> float:
