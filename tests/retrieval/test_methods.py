@@ -263,3 +263,16 @@ def test_the_model_file_reads_back_and_refuses_damage(federate, parts):
             read_model(damaged)
     with pytest.raises(FedTasteError, match="format 2"):
         read_model(contents.replace(b'format\\": 1', b'format\\": 2'))
+
+
+def test_odd_sites_can_take_part(federate, parts, swatches):
+    """Too few images for a cell, one caption a class, no labels, and a student with both kinds."""
+    given = parts()
+    given["teacher-2"] = swatches(2, 11) + given["text-0"][:6]
+    given["teacher-3"] = [s._replace(texts=(s.label,)) for s in swatches(20, 12)]
+    given["teacher-4"] = swatches(12, 13, labelled=False)
+    given["image-1"] = swatches(12, 14)
+    for method in ("fedtaste", "fedcola"):
+        federation = federate(given, method=method, rounds=2, local_epochs=1)
+        assert federation.run().summary["scored_on"] == "test"
+        assert not federation.rejected
