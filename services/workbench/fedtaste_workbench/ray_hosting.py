@@ -94,7 +94,7 @@ def _connect(address: str) -> Any:
     try:
         import ray
     except ImportError:
-        raise FedTasteError("--ray needs Ray: pip install 'fedtaste[ray]'.") from None
+        raise FedTasteError("--ray needs Ray: pip install '.[ray]' in FedTaste's clone.") from None
     try:
         if not ray.is_initialized():
             if address not in ("local", "auto"):  # Ray would try a wrong address for many minutes
