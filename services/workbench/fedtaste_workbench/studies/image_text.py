@@ -13,8 +13,8 @@ REDUCED_FOR: dict[str, dict[str, float]] = {
     "creamfl": {"learning_rate": 0.16, "public_pairs": 100},
     "fedcola": {"learning_rate": 0.16},
     "fedtaste-paper": {"learning_rate": 0.04},
-    "teachers-only": {"learning_rate": 0.04},
-    "fedtaste": {"learning_rate": 0.04},
+    "teachers-only": {"learning_rate": 0.08},
+    "fedtaste": {"learning_rate": 0.16},
 }
 """Short runs want higher rates. These have the best sum of both scores in ``learning-rates``."""
 RATES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
