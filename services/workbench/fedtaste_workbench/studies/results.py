@@ -81,7 +81,8 @@ class Results:
         if study.against:
             views += [(f"{name}, against {study.against}", m, True) for name, m, _ in views]
             views = [view for view in views if view[1:] != (COST, True)]
-        blocks = [f"# {study.title}", f"{self.description} Mean ± sd over seeds {seeds}."]
+        over = "Mean ± sd over seeds" if len(self.seeds) > 1 else "One run a cell, with seed"
+        blocks = [f"# {study.title}", f"{self.description} {over} {seeds}."]
         if len(study.columns) == 1:
             only = study.columns[0].label
             blocks.append(self._table([(name, only, *view) for name, *view in views]))

@@ -40,7 +40,8 @@ def run_study(
         raise FedTasteError(f"The study {study.name} needs {_DATA[study.job]} as --data.")
     runs = Runs(out / "runs", source)
     shared = {**study.reduced, **given} if budget == "reduced" else given
-    results = Results(study, _describe(shared, data, image_data, text_data))
+    description = _describe(shared, data, image_data, text_data)
+    results = Results(study, f"{budget.capitalize()} budget. {description}")
     for cells in grids:
         # Cells that another process is playing are left until last.
         found = [_play(runs, cell, display, wait=False) for cell in cells]
