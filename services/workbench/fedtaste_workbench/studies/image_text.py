@@ -60,8 +60,15 @@ STUDIES = [
     ),
     _study(
         name="references",
-        title="The default beside the printed method and central training",
-        rows=[ZERO_SHOT, *_methods("fedtaste-paper"), TEACHERS, FEDTASTE, CENTRALIZED],
+        title="The default beside its references and a calibrated baseline",
+        rows=[
+            ZERO_SHOT,
+            *_methods("fedtaste-paper"),
+            _row("fedcola", "fedcola, calibrated", calibration=0.6, agreement_weight=0.3),
+            TEACHERS,
+            FEDTASTE,
+            CENTRALIZED,
+        ],
         against=ZERO_SHOT.label,
     ),
     _study(
