@@ -16,7 +16,7 @@ from fedtaste.structure.affinity import affinity, joint_anchors, laplacian, prot
 from fedtaste.structure.agreement import Agreement, agreement_of
 from fedtaste.structure.blueprint import Payload, consolidate, edge_statistics, mean_spectrum
 from fedtaste.structure.calibration import Calibration, balance
-from fedtaste.structure.groups import cluster, group_means, unit
+from fedtaste.structure.groups import cluster, group_means, same_domain, unit
 
 T, E = torch.tensor, math.e
 PATH = T([[0.0, 1, 0], [1, 0, 1], [0, 1, 0]])
@@ -175,6 +175,15 @@ def test_balancing_lowers_a_hub_and_never_lifts_a_far_mean():
     queries = 0.3 * random_units(10, 3, shift=1)
     with_far = Calibration(wider, balance(wider, own), 1).penalty("image", queries)
     assert with_far == approx(Calibration(means, potentials, 1).penalty("image", queries), abs=1e-4)
+
+
+def test_only_nodes_of_the_teachers_domain_reach_the_bank():
+    teachers, alike = random_units(60, 0, shift=1), 0.8 * random_units(9, 1, shift=1)
+    foreign = -random_units(9, 2, shift=1)
+    mixed = np.concatenate([alike, foreign[:2]])
+    kept = same_domain([foreign, alike, alike[:0], mixed], teachers)
+    assert [id(means) for means in kept] == [id(alike), id(mixed)]
+    assert len(same_domain([foreign], teachers[:1])) == 1
 
 
 def test_group_means_are_weighted_and_leave_out_the_unknown():

@@ -15,7 +15,7 @@ from fedtaste.retrieval import messages
 from fedtaste.retrieval.messages import Anchors, Bank, Parcel, Prompts, Shapes, modalities_of
 from fedtaste.seeds import random_for
 from fedtaste.structure.blueprint import Blueprint, Payload, consolidate
-from fedtaste.structure.groups import GroupMeans, cluster, group_means
+from fedtaste.structure.groups import GroupMeans, cluster, group_means, same_domain
 from fedtaste.wire.v1 import retrieval_pb2 as wire
 
 ANCHOR_MEMORY = 0.5
@@ -95,19 +95,25 @@ class StructureChannel:
     def gather(
         self, nodes: Sequence[Member[Parcel]], prompts: Prompts, *, cells: bool, anchors: bool
     ) -> Play[tuple[Bank, dict[Modality, int], Anchors]]:
-        """The nodes' cell means with the teachers' first, how many those are, and the anchors."""
+        """The nodes' cell means with the teachers' first, how many those are, and the anchors.
+
+        Where no labels can link another domain to the teachers', its means would only blur the
+        bank, by too little for validation to see. They are left out.
+        """
         size = self._shapes.settings.bank_size
         held = Counter(m for node in nodes for m in modalities_of(node.ready.profile))
         quota = max(1, size // max(held.values(), default=1))
         orders = wire.Orders(bank_cells=quota if cells else 0, send_anchors=anchors)
         surveys = yield from self.survey(nodes, orders, prompts)
         teachers = {node.name for node in nodes if node.role == "teacher"} & surveys.keys()
-        order = sorted(surveys, key=lambda name: name not in teachers)
-        bank = {}
+        bank, familiar = {}, {}
         for modality, nothing in self._shapes.bank(wire.Means(), 0).items():
-            parts = [nothing, *(surveys[name].bank[modality] for name in order)]
-            bank[modality] = np.concatenate(parts)[:size]
-        familiar = {m: sum(len(surveys[name].bank[m]) for name in teachers) for m in MODALITIES}
+            means = {name: survey.bank[modality] for name, survey in surveys.items()}
+            known = np.concatenate([nothing, *(means.pop(name) for name in sorted(teachers))])
+            others = list(means.values())
+            if self.groups.clusters:
+                others = same_domain(others, known)
+            bank[modality], familiar[modality] = np.concatenate([known, *others])[:size], len(known)
         return bank, familiar, _refreshed({}, surveys)
 
     def survey(

@@ -1,6 +1,6 @@
 """Groups that all nodes share, and means by group."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,8 @@ from fedtaste.data.sample import Modality
 from fedtaste.structure.calibration import SHARPNESS, Floats, balance
 from fedtaste.structure.cells import UNKNOWN, Indices
 
+_COMPARED = 1024
+"""Enough of the teachers' means for a median."""
 _CELLS_A_CLUSTER = 3
 _ITERATIONS = 25
 
@@ -71,3 +73,22 @@ def cluster(
     logits += balance(bank, {"image": 0, "text": 0})["text"]
     retrieved = np.exp(logits - logits.max(axis=1, keepdims=True)) @ bank["text"]
     return {"image": centroids, "text": unit(group_means(unit(retrieved), assigned).vectors)}
+
+
+def same_domain(nodes: Sequence[Floats], teachers: Floats) -> list[Floats]:
+    """Those nodes' means [n, d] that are from the domain of the teachers' [t, d].
+
+    A node's typical mean must have a teachers' mean that is more like a neighbour than a stranger.
+    The teachers' own means show how similar those two are.
+    """
+    if len(teachers) < 2:
+        return list(nodes)
+    known = unit(teachers)
+    among = known[:_COMPARED] @ known.T
+    np.fill_diagonal(among, np.nan)
+    halfway = (np.nanmedian(among) + np.median(np.nanmax(among, axis=1))) / 2
+    return [
+        means
+        for means in nodes
+        if len(means) and np.median((unit(means) @ known.T).max(axis=1)) >= halfway
+    ]
