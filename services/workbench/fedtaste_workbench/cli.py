@@ -14,6 +14,10 @@ from fedtaste_workbench.studies.command import study
 
 app = create_app("Simulate and study federations, and use the models that they train.")
 
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Pairs or a graph.  [default: handwritten digits]"),
+]
 ImageData = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Another source for the image students.")
 ]
@@ -28,10 +32,7 @@ TextData = Annotated[
 )
 def simulate(
     settings: Configuration,
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Pairs or a graph.  [default: handwritten digits]"),
-    ] = None,
+    data: Data = None,
     image_data: ImageData = None,
     text_data: TextData = None,
     out: Annotated[
@@ -58,10 +59,7 @@ def simulate(
 def partition(
     settings: Configuration,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Pairs or a graph.  [default: handwritten digits]"),
-    ] = None,
+    data: Data = None,
     image_data: ImageData = None,
     text_data: TextData = None,
 ) -> None:

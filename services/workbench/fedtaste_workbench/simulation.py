@@ -82,7 +82,7 @@ def simulate_source(
     settings = settings.model_copy(update={**patient, "min_nodes": len(parts), "local_join": False})
     out = out or _new_folder(settings.method)
     federation = replace(federation, parts=parts)
-    public = federation.public_pairs(getattr(method.settings, "public_pairs", 0), settings.seed)
+    public = federation.public_pairs(method.settings.public_pairs, settings.seed)
     crew = Crew(source.job, parts, public, settings, out / "nodes")
     with on_ray(crew, settings.ray) if settings.ray else in_threads(crew) as hosts:
         settings = settings.model_copy(update={"listen": f"{hosts.interface}:0"})
