@@ -1,13 +1,20 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import open_clip
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 from safetensors.torch import save_file
 
 from fedtaste.clip.backbone import load_backbone
 from fedtaste.clip.checkpoint import read_checkpoint
+from fedtaste.clip.towers import to_pixels
 from fedtaste.errors import FedTasteError
 
 
@@ -77,3 +84,26 @@ def test_bad_weights_files_are_explained(tiny, tmp_path):
 def test_missing_devices_are_explained(device):
     with pytest.raises(FedTasteError, match=device):
         load_backbone(device=device)
+
+
+@given(st.integers(3, 700), st.integers(3, 700), st.sampled_from(["shortest", "squash"]))
+def test_pixels_are_open_clips(width, height, resize_mode):
+    noise = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    image = Image.fromarray(noise)
+    how = {"mean": (0.4, 0.5, 0.6), "std": (0.1, 0.2, 0.3), "interpolation": "bicubic"}
+    theirs = open_clip.image_transform(224, is_train=False, resize_mode=resize_mode, **how)
+    assert torch.equal(to_pixels(image, 224, resize_mode=resize_mode, **how), theirs(image))
+
+
+def test_published_weights_embed_without_the_slow_imports():
+    program = """
+import sys
+from fedtaste.clip.backbone import load_backbone
+from fedtaste.clip.encoder import Encoder
+from fedtaste.clip.model import load
+from fedtaste.data.images import np, png_bytes
+for modality, item in ("text", "a dog"), ("image", png_bytes(np.zeros((9, 9), np.uint8))):
+    Encoder(load_backbone(device="cpu"), modality, 1, None).prepare([item])
+print({"open_clip", "torchvision", "torch._dynamo"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

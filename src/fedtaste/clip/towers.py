@@ -4,13 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import open_clip
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from fedtaste.clip.checkpoint import Checkpoint
@@ -18,6 +17,7 @@ from fedtaste.clip.layer import Layer, Norm
 from fedtaste.clip.linear import Arithmetic, Linear
 from fedtaste.data.images import image_bytes, open_image
 from fedtaste.data.sample import ImageSource
+from fedtaste.data.token_limit import tokenize
 
 Item = str | ImageSource
 """A text for the text tower; an image's path or contents for the image tower."""
@@ -87,9 +87,7 @@ class ImageTower(Tower):
         heads = config["width"] // config.get("head_width", 64)
         super().__init__(checkpoint, arithmetic, "visual.", config["layers"], heads)
         self.shortest = self.longest
-        self._transform = open_clip.image_transform(
-            config["image_size"], is_train=False, **checkpoint.preprocessing
-        )
+        self._image_size = config["image_size"]
         self._patch_size = config["patch_size"]
         # In bfloat16 this one product would cause more error than all the layers together.
         self._patch = Linear(weights["visual.conv1.weight"].flatten(1), None, arithmetic.float32)
@@ -110,7 +108,8 @@ class ImageTower(Tower):
         patches = torch.zeros(shape)
 
         def cut(index: int) -> None:
-            pixels = self._transform(open_image(inputs[index]))
+            image = open_image(inputs[index])
+            pixels = to_pixels(image, self._image_size, **self._checkpoint.preprocessing)
             grid = pixels.unfold(1, size, size).unfold(2, size, size).permute(1, 2, 0, 3, 4)
             patches[index, 1:].view(grid.shape).copy_(grid)
 
@@ -119,6 +118,26 @@ class ImageTower(Tower):
         tokens = self._patch(self.arithmetic.send(patches).view(rows, -1))
         states = tokens.view(-1, self.longest, self.width) + self._offsets
         return self._first_norm(states.flatten(0, 1))
+
+
+def to_pixels(
+    image: Image.Image,
+    size: int,
+    mean: Sequence[float],
+    std: Sequence[float],
+    interpolation: str,
+    resize_mode: str,
+) -> Tensor:
+    """[3, size, size], as open_clip's transform gives, whose import would take seconds."""
+    width = height = size
+    if resize_mode == "shortest":
+        width, height = (int(size * side / min(image.size)) for side in image.size)
+    resized = np.asarray(image.resize((width, height), Image.Resampling[interpolation.upper()]))
+    left, top = round((width - size) / 2), round((height - size) / 2)
+    pixels = resized[top : top + size, left : left + size].transpose(2, 0, 1)
+    scaled = pixels.astype(np.float32, order="C") / 255
+    centre, spread = np.array([mean, std], np.float32)[:, :, None, None]
+    return torch.from_numpy((scaled - centre) / spread)
 
 
 class TextTower(Tower):
@@ -130,17 +149,12 @@ class TextTower(Tower):
         super().__init__(checkpoint, arithmetic, "", config["layers"], config["heads"])
         self._vocabulary = checkpoint.weights["token_embedding.weight"]
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return open_clip.get_tokenizer(self._checkpoint.architecture)
-
     def content(self, item: Item) -> bytes:
         return str(item).encode(errors="surrogatepass")
 
     def measure(self, item: Item) -> tuple[int, np.ndarray]:
-        ids = self._tokenizer([item])[0].numpy()
-        length = int(ids.argmax()) + 1  # End-of-text has the highest number.
-        return length, ids[:length].copy()
+        ids = np.array(tokenize(str(item), self.longest))
+        return len(ids), ids
 
     def first_states(self, inputs: Sequence[np.ndarray], rows: int) -> Tensor:
         table = np.zeros((2, rows), np.int64)
