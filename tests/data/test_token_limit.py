@@ -24,7 +24,9 @@ def test_the_limit_falls_where_open_clip_cuts(tokenizer, words):
 
 
 @given(
-    st.lists(st.sampled_from([*WORDS, " ", "\n", "Ã©", "\x1b[0m", "'ſ"]) | st.text(), max_size=30)
+    st.lists(
+        st.sampled_from([*WORDS, " ", "\n", "Ã©", "\x1b[0m", "'\u017f"]) | st.text(), max_size=30
+    )
 )
 def test_the_tokens_are_open_clips(tokenizer, parts):
     expected = tokenizer("".join(parts))[0]
