@@ -10,6 +10,7 @@ from fedtaste.data.graph_partition import partition_graph
 from fedtaste.data.table import read_table
 from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.graph.worker import check_role
+from fedtaste.methods import METHODS
 from fedtaste.methods.method import Member
 from fedtaste.wire import tensors
 from fedtaste.wire.v1.graph_pb2 import GraphParcel, GraphSchema, RelayRequest, RelayResponse
@@ -61,6 +62,18 @@ def test_each_owner_ends_with_predictions_that_match_its_score(parts, tmp_path):
         hits += [predicted == label for predicted, label, split in rows if split == "test"]
     assert scores["accuracy"] == scores["own_accuracy"] == pytest.approx(100 * np.mean(hits))
     assert "'=1+1" in (tmp_path / "owner-00/predictions.csv").read_text()
+
+
+@pytest.mark.parametrize("method", ["locsage", "fedsage-plus"])
+def test_the_worker_follows_the_method_and_not_its_name(parts, tmp_path, monkeypatch, method):
+    monkeypatch.setitem(METHODS, "renamed", METHODS[method])
+    predictions = set()
+    for name in method, "renamed":
+        Federation(parts, tmp_path / name, method=name, **SHORT).run()
+        predictions.add(
+            tuple((tmp_path / name / owner / "predictions.csv").read_text() for owner in parts)
+        )
+    assert len(predictions) == 1
 
 
 def test_held_out_labels_do_not_reach_the_model(parts, tmp_path, undisturbed):
@@ -183,7 +196,7 @@ def test_one_bad_owner_among_ten_costs_little(graph, tmp_path, factor):
     elif factor > 0:
         profile.training_nodes = 10**9
     assert federation.run().summary["final"]["accuracy"] > 85
-    assert {name for _, _, name, _ in federation.rejected} <= {"owner-00"}
+    assert {name for name, _ in federation.rejected} <= {"owner-00"}
 
 
 def test_an_owner_refuses_malformed_tasks(parts, tmp_path):

@@ -117,6 +117,7 @@ def test_the_aggregator_cannot_ask_for_a_gradient_over_fewer_nodes(parts, tmp_pa
 def test_neighgen_stays_with_an_owner_that_has_not_allowed_otherwise(parts, tmp_path):
     with pytest.raises(FedTasteError, match="--min-group 1"):
         Federation(parts, tmp_path, generator="averaged")
+    assert opened(parts, tmp_path, generator="averaged", method="fedsage")[0].outcomes[0].scores
     federation, schema = opened(parts, tmp_path)
     with pytest.raises(Rejected, match="--min-group 1"):
         task = GraphParcel(schema=schema, generator=tensors.encode([]))

@@ -7,7 +7,7 @@ weights are its *code*. Losses and mending work on codes, so only the relay form
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.functional import smooth_l1_loss, softplus
 
 from fedtaste.graph.sage import Parts
 from fedtaste.graph.sparse import Sparse
@@ -23,9 +23,7 @@ def prototypes(weights: Parts) -> Tensor:
 
 def missing_degrees(weights: Parts, embeddings: Tensor) -> Tensor:
     """Equation 3, dGen: ñ_v = σ(θ_d · z_v). [nodes, width] to [nodes]."""
-    return torch.nn.functional.softplus(embeddings @ weights["degree"] + weights["degree_bias"])[
-        :, 0
-    ]
+    return softplus(embeddings @ weights["degree"] + weights["degree_bias"])[:, 0]
 
 
 def neighbour_codes(weights: Parts, embeddings: Tensor, random: np.random.Generator) -> Tensor:

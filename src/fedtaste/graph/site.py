@@ -16,8 +16,6 @@ from fedtaste.graph.groups import Groups
 from fedtaste.graph.sage import View
 from fedtaste.graph.subgraph import align, class_probabilities, classifier_gradient
 from fedtaste.graph.weights import BITS, MAX_WEIGHT, Adam, Floats, size_of
-from fedtaste.methods import method_class
-from fedtaste.methods.fedsage_plus import FedSagePlus
 from fedtaste.seeds import random_for
 from fedtaste.wire import tensors
 from fedtaste.wire.v1.graph_pb2 import (
@@ -34,20 +32,22 @@ class Site:
     """Answers depend on the task and the checkpoints alone; all else here is a cache."""
 
     def __init__(
-        self, graph: Graph, groups: Groups | None, classifier: Classifier, context: NodeContext
+        self,
+        graph: Graph,
+        groups: Groups | None,
+        classifier: Classifier,
+        context: NodeContext,
+        *,
+        mends: bool,
     ) -> None:
-        self.graph, self.classifier, self.context = (
-            align(graph, classifier.schema),
-            classifier,
-            context,
-        )
-        self.given = graph
+        self.given, self.graph = graph, align(graph, classifier.schema)
+        self.classifier, self.context = classifier, context
         self.settings = settings = context.settings
         self.trains = (
             groups is not None and len(self.graph.labelled("train")) >= context.own.min_group
         )
         self.generator = None
-        if groups is not None and issubclass(method_class(settings.method), FedSagePlus):
+        if groups is not None and mends:
             self.generator = Generator(self.graph, groups, settings, context.name)
         key = repr((context.run_id, context.name)).encode()
         key += classifier.schema.encode().SerializeToString()

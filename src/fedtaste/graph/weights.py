@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Final, NamedTuple, Self
+from typing import Final, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +43,8 @@ def size_of(layout: Layout) -> int:
     return sum(map(math.prod, layout.values()))
 
 
-def unpack(vector: Any, layout: Layout) -> dict[str, Any]:
-    """Views of the parts of an array or a tensor."""
+def unpack(vector: Floats, layout: Layout) -> dict[str, Floats]:
+    """Views of a vector's parts."""
     parts, start = {}, 0
     for name, shape in layout.items():
         parts[name] = vector[start : (start := start + math.prod(shape))].reshape(shape)

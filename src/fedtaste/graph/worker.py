@@ -15,6 +15,8 @@ from fedtaste.graph.groups import column_statistics, form_groups
 from fedtaste.graph.model_file import load_model
 from fedtaste.graph.schema import Schema
 from fedtaste.graph.site import Site
+from fedtaste.methods import method_class
+from fedtaste.methods.fedsage import FedSage
 from fedtaste.settings import Role
 from fedtaste.wire import tensors
 from fedtaste.wire.v1.graph_pb2 import GraphParcel, GraphProfile, GraphSchema
@@ -38,7 +40,11 @@ class GraphWorker:
     def __init__(self, graph: Graph, context: NodeContext) -> None:
         check_role(graph, context.role)
         settings, is_owner = context.settings, context.role == "owner"
-        if is_owner and settings.generator == "averaged" and context.own.min_group > 1:
+        method = method_class(settings.method)
+        assert issubclass(method, FedSage)
+        self._method = method
+        shares_generator = is_owner and method.mends and settings.generator == "averaged"
+        if shares_generator and context.own.min_group > 1:
             raise FedTasteError(
                 "This run averages NeighGen, whose weights would leave this owner. "
                 "To allow that, give --min-group 1."
@@ -82,7 +88,7 @@ class GraphWorker:
         classifier, weights = load_model(model, settings)
         with self._on_device:
             site = self._site(classifier.schema.encode())
-            if settings.method == "locsage" and site.trains:
+            if self._method.predicts_alone and site.trains:
                 weights = site.own_classifier(settings.rounds)[0].weights
             probabilities = site.predict(weights, settings.rounds)
         columns = {
@@ -92,7 +98,6 @@ class GraphWorker:
             "label": np.array([*graph.classes, ""])[graph.labels].tolist(),
             "split": np.where(graph.labels < 0, "", np.array(SPLITS)[graph.splits]).tolist(),
         }
-        self.context.out.mkdir(parents=True, exist_ok=True)
         write_table(
             self.context.out / PREDICTIONS, list(columns), zip(*columns.values(), strict=True)
         )
@@ -100,6 +105,6 @@ class GraphWorker:
     def _site(self, schema: GraphSchema) -> Site:
         if self._known is None or self._known[0] != schema:
             classifier = Classifier(Schema.decode(schema), self.context.settings)
-            site = Site(self.graph, self.groups, classifier, self.context)
+            site = Site(self.graph, self.groups, classifier, self.context, mends=self._method.mends)
             self._known = classifier.schema.encode(), site
         return self._known[1]

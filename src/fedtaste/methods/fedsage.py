@@ -1,7 +1,7 @@
 """FedSage: one GraphSAGE classifier, trained on the owners' subgraphs.
 
 Each round, every owner sends one gradient and the aggregator takes one Adam step. That equals
-central training on the subgraphs side by side, however unlike they are.
+central training on the subgraphs side by side, but for the bounds on each owner's weight and norm.
 """
 
 from collections.abc import Mapping, Sequence
@@ -40,6 +40,13 @@ class Update:
 
 
 class FedSage(Method[GraphParcel]):
+    """Every graph method derives from this, and tells the owners' worker what it needs."""
+
+    mends: ClassVar[bool] = False
+    """Whether each owner keeps a NeighGen, and trains and predicts on its mended subgraph."""
+    predicts_alone: ClassVar[bool] = False
+    """Whether an owner's predictions come from the classifier that it has trained alone."""
+
     job = "graph"
     roles = ("owner", "evaluator")
     defaults: ClassVar[Mapping[str, Any]] = {"participation": 1.0, "learning_rate": 0.04}

@@ -19,6 +19,8 @@ from fedtaste.wire.v1.graph_pb2 import GraphParcel, RelayRequest, RelayResponse
 
 
 class FedSagePlus(FedSage):
+    mends = True
+
     def train(self, round: GraphRound) -> Play[Outcome]:
         if round.number > self.settings.generator_rounds:
             return (yield from super().train(round))

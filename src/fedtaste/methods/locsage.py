@@ -11,6 +11,8 @@ from fedtaste.wire.v1.graph_pb2 import GraphParcel
 
 
 class LocSage(FedSage):
+    predicts_alone = True
+
     def train(self, round: GraphRound) -> Play[Outcome]:
         classifier = self.classifier(round)
         updates = yield from ask(
