@@ -24,6 +24,15 @@ from tiny_clip import make_images
 SHUT_IN = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec"]
 LOOPBACK = "ip link set lo up"
 HEAD = "127.0.0.1:6379"
+# Left to the default range, two Ray nodes of one host can give two workers the same port.
+MACHINE = (
+    "--num-cpus 1 --node-ip-address 127.0.0.1 --disable-usage-stats "
+    "--min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0"
+)
+TWO_MACHINES = [
+    f"ray start --head --include-dashboard false {MACHINE}",
+    f"ray start --address {HEAD} {MACHINE}",
+]
 
 
 @pytest.fixture
@@ -38,11 +47,14 @@ def shut_in():
             "TMPDIR": scratch,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",  # or a busy machine starves the actors
+            "RAY_memory_monitor_refresh_ms": "0",  # or other programs' memory gets them killed
         }
 
         def run(*lines):
             script = "\n".join([LOOPBACK, *lines])
-            done = subprocess.run([*SHUT_IN, script], env=env, capture_output=True, text=True)
+            done = subprocess.run(
+                [*SHUT_IN, script], env=env, capture_output=True, text=True, timeout=900
+            )
             assert done.returncode == 0, done.stdout + done.stderr
             assert not [name for name in os.listdir(scratch) if name.startswith("fedtaste-")]
 
@@ -52,6 +64,15 @@ def shut_in():
 def command(data, **settings):
     flags = (f"--{name.replace('_', '-')}={value}" for name, value in settings.items())
     return shlex.join(["fedtaste", "simulate", f"--data={data}", *flags])
+
+
+def results(folder):
+    """Every model, table of predictions and study's table in it."""
+    return {
+        file.relative_to(folder): file.read_bytes()
+        for name in ("model.safetensors", "predictions.csv", "graph-generator.csv")
+        for file in folder.rglob(name)
+    }
 
 
 def test_a_cluster_that_cannot_see_our_files_trains_the_same_model(shut_in, tmp_path):
@@ -71,15 +92,9 @@ def test_a_cluster_that_cannot_see_our_files_trains_the_same_model(shut_in, tmp_
     simulate(tmp_path / "pairs.csv", out=tmp_path / "plain", quiet=True, **settings)
     del settings["keep_best"]
 
-    machine = "--num-cpus 1 --node-ip-address 127.0.0.1 --disable-usage-stats"
-    cluster = [
-        f"mount -t tmpfs none {tmp_path}",
-        "export HF_HOME=/nowhere HF_HUB_OFFLINE=1",
-        f"ray start --head --include-dashboard false {machine}",
-        f"ray start --address {HEAD} {machine}",
-    ]
+    blind = [f"mount -t tmpfs none {tmp_path}", "export HF_HOME=/nowhere HF_HUB_OFFLINE=1"]
     shut_in(
-        shlex.join(["unshare", "--mount", "sh", "-ec", "\n".join(cluster)]),
+        shlex.join(["unshare", "--mount", "sh", "-ec", "\n".join([*blind, *TWO_MACHINES])]),
         command(tmp_path / "pairs.csv", out=tmp_path / "ray", ray=HEAD, **settings)
         + " --no-keep-best",
     )
@@ -102,20 +117,60 @@ def test_an_interrupted_local_run_resumes_to_the_same_model_and_predictions(shut
         f"test ! -e {tmp_path}/ray/summary.json",
         on_ray,
     )
-    plain, ray = (
-        {
-            file.relative_to(tmp_path / run): file.read_bytes()
-            for name in ("model.safetensors", "predictions.csv")
-            for file in (tmp_path / run).rglob(name)
-        }
-        for run in ("plain", "ray")
-    )
+    plain, ray = (results(tmp_path / out) for out in ("plain", "ray"))
     assert len(plain) == 9 and ray == plain
 
 
-def test_a_head_that_is_not_there_is_reported_at_once(shut_in, tmp_path):
+STUDY = """
+import sys, threading, time
+from dataclasses import replace
+from pathlib import Path
+
+from fedtaste.settings import configure
+from fedtaste_workbench.display import Display
+from fedtaste_workbench.studies import STUDIES
+from fedtaste_workbench.studies.running import run_study
+
+study = STUDIES["graph-generator"]
+study = replace(study, columns=study.columns[:1], seeds=1)
+folder = Path(sys.argv[1])
+
+def play(out, **more):
+    settings = configure({"rounds": 3, "device": "cpu", **more})
+    assert not run_study(study, settings, folder / out, Display(True), folder / "graph").failures
+
+play("plain")
+
+import ray
+
+ray.init("auto")
+taken = ray.util.placement_group([{"CPU": 1}])
+assert taken.wait(60)
+playing = threading.Thread(target=play, args=["ray"], kwargs={"ray": "auto"})
+playing.start()
+while playing.is_alive() and len(ray.util.placement_group_table()) < 2:
+    time.sleep(0.05)
+# While the study waits for the whole cluster, it holds none of it.
+rest = ray.util.placement_group([{"CPU": 1}])
+assert rest.wait(60)
+for group in (taken, rest):
+    ray.util.remove_placement_group(group)
+playing.join()
+assert len(ray.util.placement_group_table()) == 4  # ours, and one for each cell
+"""
+
+
+def test_a_study_waits_for_a_busy_cluster_and_finds_the_same(shut_in, tmp_path):
     write_graph(citation_graph(), tmp_path / "graph")
-    on_ray = command(tmp_path / "graph", out=tmp_path / "ray", ray=HEAD)
+    shut_in(*TWO_MACHINES, shlex.join(["python", "-c", STUDY, str(tmp_path)]))
+    plain, ray = (results(tmp_path / out) for out in ("plain", "ray"))
+    assert len(plain) == 19 and ray == plain
+
+
+@pytest.mark.parametrize("name", ["simulate", "study graph-methods"])
+def test_a_head_that_is_not_there_is_reported_at_once(shut_in, tmp_path, name):
+    write_graph(citation_graph(), tmp_path / "graph")
+    on_ray = f"fedtaste {name} --data {tmp_path}/graph --out {tmp_path}/ray --ray {HEAD}"
     shut_in(f"timeout -s KILL 120 {on_ray} 2>&1 | grep '^Error: Cannot use the Ray cluster at'")
 
 

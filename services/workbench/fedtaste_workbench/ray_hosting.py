@@ -6,6 +6,7 @@ back in the run folder before their results leave, so an interrupted run resumes
 """
 
 import asyncio
+import logging
 import math
 import os
 import socket
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 
 from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
+from fedtaste.events import log
 from fedtaste.files import write_whole
 from fedtaste.wire.transport import split_address
 from fedtaste_node.node import Node
@@ -35,6 +37,7 @@ from fedtaste_workbench.hosting import (
 
 SHIPMENT_BYTES = 64 * 2**20
 ANSWER_S = 30
+PROMPT_S = 5
 
 
 class Seat(NamedTuple):
@@ -47,29 +50,47 @@ class Seat(NamedTuple):
 
 @contextmanager
 def on_ray(crew: Crew, cluster: str) -> Iterator[Hosts]:
-    ray = _connect(cluster)
+    ray = connect(cluster)
     machines = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     chosen = seats(machines, crew.settings.device)[: len(crew.parts)]
+    address = ray.util.get_node_ip_address()
     # In order of name each kind of node is dealt out evenly, and so is each round's work.
     names, shares = sorted(crew.parts), []
-    for number, seat in enumerate(chosen):
-        parts = {name: crew.parts[name] for name in names[number :: len(chosen)]}
-        settings = crew.settings.model_copy(update={"device": "cuda" if seat.gpus else "cpu"})
-        pinned = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(seat.machine, False)
-        host = ray.remote(num_cpus=seat.cpus, num_gpus=seat.gpus, scheduling_strategy=pinned)(_Host)
-        shares.append((host.remote(seat.cpus), replace(crew, parts=parts, settings=settings)))
-    address = ray.util.get_node_ip_address()
+    with _reserved(ray, chosen) as group:
+        for number, seat in enumerate(chosen):
+            parts = {name: crew.parts[name] for name in names[number :: len(chosen)]}
+            settings = crew.settings.model_copy(update={"device": "cuda" if seat.gpus else "cpu"})
+            place = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, number)
+            host = ray.remote(num_cpus=seat.cpus, num_gpus=seat.gpus, scheduling_strategy=place)
+            actor = host(_Host).remote(seat.cpus)
+            shares.append((actor, replace(crew, parts=parts, settings=settings)))
+        try:
+            yield _Actors(shares, f"[{address}]" if ":" in address else address)
+        except ray.exceptions.RayError as error:
+            raise FedTasteError(
+                "A Ray actor failed or was lost; the same command resumes the run. "
+                f"Ray says: {error}"
+            ) from None
+        finally:
+            tidying = [actor.tidy.remote() for actor, _ in shares]
+            ray.wait(tidying, num_returns=len(tidying), timeout=ANSWER_S)
+
+
+@contextmanager
+def _reserved(ray: Any, chosen: Sequence[Seat]) -> Iterator[Any]:
+    """All the seats or none: two simulations that each held some would wait for ever."""
+    group = ray.util.placement_group(
+        [{"CPU": seat.cpus, "GPU": seat.gpus} for seat in chosen],
+        bundle_label_selector=[{"ray.io/node-id": seat.machine} for seat in chosen],
+    )
     try:
-        yield _Actors(shares, f"[{address}]" if ":" in address else address)
-    except ray.exceptions.RayActorError as error:
-        raise FedTasteError(
-            f"A Ray actor failed or was lost; the same command resumes the run. Ray says: {error}"
-        ) from None
+        if not group.wait(PROMPT_S):
+            log("waiting_for_the_busy_ray_cluster", logging.WARNING, actors=len(chosen))
+            while not group.wait(1):  # in short waits, which Ctrl-C can come between
+                pass
+        yield group
     finally:
-        tidying = [actor.tidy.remote() for actor, _ in shares]
-        ray.wait(tidying, num_returns=len(tidying), timeout=ANSWER_S)
-        for actor, _ in shares:
-            ray.kill(actor)
+        ray.util.remove_placement_group(group)  # this ends its actors
 
 
 def seats(machines: dict[str, dict[str, float]], device: str) -> list[Seat]:
@@ -86,7 +107,7 @@ def seats(machines: dict[str, dict[str, float]], device: str) -> list[Seat]:
     return found
 
 
-def _connect(address: str) -> Any:
+def connect(address: str) -> Any:
     """Join the cluster, once: a study's many runs share it, as does a program that uses Ray."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":  # despite its name, this keeps Ray on loopback on every system
@@ -156,7 +177,7 @@ def _files_of(crew: Crew) -> set[Path]:
     if crew.job == "retrieval":
         samples = (sample for part in (*crew.parts.values(), crew.public) for sample in part)
         files |= {Path(sample.image) for sample in samples if isinstance(sample.image, str)}
-        files |= {crew.settings.weights.expanduser()} if crew.settings.weights else set()
+        files |= {crew.settings.weights} if crew.settings.weights else set()
     return files
 
 
@@ -187,7 +208,7 @@ def _moved(crew: Crew, root: Path) -> Crew:
     crew = replace(crew, folder=_under(root, crew.folder))
     if crew.job != "retrieval":
         return crew
-    weights = crew.settings.weights and _under(root, crew.settings.weights.expanduser())
+    weights = crew.settings.weights and _under(root, crew.settings.weights)
     return replace(
         crew,
         parts={name: moved(part) for name, part in crew.parts.items()},
