@@ -1,11 +1,13 @@
 import csv
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 from PIL import Image
 
 from fedtaste.data.graph_partition import write_graph
@@ -19,7 +21,7 @@ from fedtaste_workbench.display import Display
 from fedtaste_workbench.splitting import Source
 from fedtaste_workbench.studies import STUDIES, runs
 from fedtaste_workbench.studies.grid import Study, Variant
-from fedtaste_workbench.studies.results import Result, Results
+from fedtaste_workbench.studies.results import Result, Results, result_of
 from fedtaste_workbench.studies.running import run_study
 from graph_federation import citation_graph
 
@@ -36,12 +38,6 @@ GRID = Study(
     against="central",
 )
 ONE_CELL = replace(GRID, rows=[FEDERATED], columns=GRID.columns[:1], seeds=1, against=None)
-
-
-@pytest.fixture
-def graph(tmp_path):
-    write_graph(citation_graph(nodes=200), tmp_path / "graph")
-    return tmp_path / "graph"
 
 
 @pytest.fixture
@@ -104,9 +100,11 @@ def test_a_changed_default_or_graph_is_run_afresh(play, played, graph, monkeypat
     assert len(set(played)) == 3
 
 
-def test_a_replaced_image_or_pool_is_another_run(tmp_path):
-    image = tmp_path / "a.png"
-    cells = {(c.row, c.other_domain): c for c in STUDIES["domain"].cells({}, "full", 0)}
+def test_a_replaced_image_pool_or_backbone_is_another_run(tmp_path):
+    image, weights = tmp_path / "a.png", tmp_path / "weights"
+    weights.write_bytes(b"one")
+    grid = STUDIES["domain"].cells({"weights": weights}, "full", 0)
+    cells = {(cell.row, cell.other_domain): cell for cell in grid}
 
     def folders(pool):
         source = Source("retrieval", [Sample(str(image), ("a",))], None, [Sample(texts=(pool,))])
@@ -117,8 +115,45 @@ def test_a_replaced_image_or_pool_is_another_run(tmp_path):
     assert first["teachers-only", True] == first["teachers-only", False]
     assert first["fedtaste", False] == other_pool["fedtaste", False]
     assert first["fedtaste", False] != first["fedtaste", True] != other_pool["fedtaste", True]
-    image.write_bytes(b"another")
-    assert set(folders("b").values()).isdisjoint(first.values())
+    for file in (image, weights):
+        written = file.stat()
+        file.write_bytes(b"two")
+        os.utime(file, ns=(written.st_atime_ns, written.st_mtime_ns))  # as archives do
+        assert set(folders("b").values()).isdisjoint(first.values())
+        file.write_bytes(b"one")
+        assert folders("b") == first
+
+
+def test_a_shared_run_is_resumed_by_any_cell_that_shares_it(play, tmp_path):
+    central = replace(ONE_CELL, rows=[CENTRAL])
+    (first,) = play(central, eigenvalues=2, alpha=1).results
+    (tmp_path / "out/runs" / first.run / "summary.json").unlink()
+    (second,) = play(replace(central, columns=GRID.columns[1:]), eigenvalues=3).results
+    assert (second.run, second.values) == (first.run, first.values)
+
+
+@pytest.mark.parametrize("name", ["grid.csv", "grid.md", "grid.png"])
+def test_a_file_that_no_study_wrote_is_kept(play, played, tmp_path, name):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("name,mark\n")
+    with pytest.raises(FedTasteError, match=f"overwrite .*{name}"):
+        play(ONE_CELL)
+    assert (tmp_path / "out" / name).read_text() == "name,mark\n" and not played
+
+
+def test_no_plot_outlives_its_table(play, tmp_path):
+    play(ONE_CELL)
+    assert (tmp_path / "out/grid.png").exists()
+    assert play(replace(ONE_CELL, rows=[Variant("wrong job", method="fedavg")])).failures
+    assert not (tmp_path / "out/grid.png").exists()
+
+
+def test_paths_stay_text_in_the_table_and_the_weights_are_named(graph, tmp_path):
+    odd = graph.rename(tmp_path / "a`\n<b>")
+    settings = configure({"weights": tmp_path / "tuned.pt"})
+    found = run_study(ONE_CELL, settings, tmp_path, Display(quiet=True), odd, budget="reduced")
+    page = MarkdownIt().render(found.markdown())
+    assert "&lt;b&gt;" in page and "<b>" not in page and "tuned.pt" in page
 
 
 def test_a_failed_cell_is_shown_and_costs_no_other(play, tmp_path):
@@ -158,6 +193,12 @@ def test_the_table_has_sample_deviations_and_paired_differences():
     assert "| central | 77.5 ± 7.8 (n = 2) |  |" in table
 
 
+def test_validation_scores_are_not_passed_off_as_test_scores(tmp_path):
+    (cell,) = ONE_CELL.cells({}, "full", 0)
+    with pytest.raises(FedTasteError, match="test split has no"):
+        result_of(cell, tmp_path, {"final": {"r1_sum": 1}, "scored_on": "validation"})
+
+
 def test_flags_win_over_the_budget_but_not_over_what_is_varied():
     study = replace(ONE_CELL, rows=[FEDERATED, Variant("short", reduced={"rounds": 1})])
 
@@ -186,12 +227,14 @@ def test_each_study_is_a_grid_of_valid_and_distinct_cells(study):
         assert len(set(meanings)) == len({row.label for row in study.rows}) == len(study.rows)
 
 
-def test_the_command_lists_studies_and_refuses_mistakes(shell, graph):
+def test_the_command_lists_studies_and_refuses_mistakes(shell, graph, tmp_path):
+    (texts := tmp_path / "texts.csv").write_text("text\na dog\n")
     listed = shell.start("fedtaste", "study").succeeds()
     assert [line.split()[0] for line in listed.splitlines()] == list(STUDIES)
     for arguments, message in {
         ("nonesuch",): "There is no study",
         ("domain",): "needs --image-data or --text-data",
         ("students", "--data", graph): "needs images with captions",
+        ("domain", "--data", texts, "--text-data", texts): "other than --data",
     }.items():
         assert message in shell.start("fedtaste", "study", *arguments).fails()

@@ -48,7 +48,8 @@ class Display:
 def show_summary(summary: Mapping[str, Any]) -> None:
     final = summary.get("final", {})
     shown = {key: final[key] for key in _HEADLINE if key in final} or final
-    show_scores("Test data, %", summary.get("zero_shot", {}), shown)
+    title = f"{summary.get('scored_on', 'test').capitalize()} data, %"
+    show_scores(title, summary.get("zero_shot", {}), shown)
     traffic, rounds = sum(summary["bytes"].values()) / MB, summary["rounds"]
     print(
         f"{summary['method']}: {rounds} rounds in {summary['seconds']['total']:.0f} s, "

@@ -16,6 +16,6 @@ def show_scores(title: str, zero_shot: Mapping[str, float], final: Mapping[str, 
     for key, score in final.items():
         cells = [f"{score:.1f}"]
         if zero_shot:
-            cells = [f"{zero_shot[key]:.1f}", *cells, f"{score - zero_shot[key]:+.1f}"]
+            cells = [f"{zero_shot[key]:.1f}", *cells, f"{score - zero_shot[key]:+z.1f}"]
         table.add_row(score_name(key), *cells)
     Console(markup=False, highlight=False).print(table)

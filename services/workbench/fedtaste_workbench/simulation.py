@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,19 @@ from fedtaste_aggregator.server import start_aggregator
 from fedtaste_node.roles import check_role
 from fedtaste_workbench.display import Display
 from fedtaste_workbench.hosting import Crew, Hosts, NodeProgress, in_threads
+from fedtaste_workbench.identity import resolved
 from fedtaste_workbench.ray_hosting import on_ray
 from fedtaste_workbench.splitting import Federation, Source, read_source, role_of, split_source
 
 PathLike = str | Path
 
-NO_DEADLINE_S = 1e9
+_SIMULATED = {
+    # The nodes wait their turn for the processor, and a failure of one ends the whole simulation.
+    **dict.fromkeys(("deadline_s", "grace_s", "connect_s"), 1e9),
+    # The settings file may also be a real aggregator's.
+    **dict.fromkeys(("health_listen", "certificate", "private_key")),
+    "local_join": False,
+}
 
 
 def simulate(
@@ -52,7 +59,7 @@ def simulate_paths(
     if source.job == "retrieval":
         from fedtaste_workbench.data_views import illustrate_simulation
 
-        illustrate_simulation(Path(summary["folder"]), source.data, settings, display.task)
+        illustrate_simulation(Path(summary["folder"]), source.data, _here(settings), display.task)
     return summary
 
 
@@ -67,22 +74,21 @@ def simulate_source(
     started = started or time.monotonic()
     if source.job == "graph" and "method" not in settings.model_fields_set:
         settings = settings.model_copy(update={"method": "fedsage-plus"})
+    settings = resolved(settings)
     method = create_method(settings)
     if method.job != source.job:
         suitable = [name for name in METHODS if method_class(name).job == source.job]
         raise FedTasteError(
             f"{settings.method} cannot use this data. Choose one of: {', '.join(suitable)}."
         )
-    federation = split_source(source, settings, display, pooled=method.pooled)
+    federation = split_source(source, _here(settings), display, pooled=method.pooled)
     parts = {name: part for name, part in federation.parts.items() if role_of(name) in method.roles}
     for name, part in parts.items():
         check_role(source.job, part, role_of(name))
-    # The nodes wait their turn for the processor, and a failure of one ends the whole simulation.
-    patient = dict.fromkeys(("deadline_s", "grace_s", "connect_s"), NO_DEADLINE_S)
-    settings = settings.model_copy(update={**patient, "min_nodes": len(parts), "local_join": False})
+    settings = settings.model_copy(update={**_SIMULATED, "min_nodes": len(parts)})
     out = out or _new_folder(settings.method)
     federation = replace(federation, parts=parts)
-    public = federation.public_pairs(method.settings.public_pairs, settings.seed)
+    public = federation.public_pairs(settings.public_pairs, settings.seed)
     crew = Crew(source.job, parts, public, settings, out / "nodes")
     with on_ray(crew, settings.ray) if settings.ray else in_threads(crew) as hosts:
         settings = settings.model_copy(update={"listen": f"{hosts.interface}:0"})
@@ -167,8 +173,18 @@ class _Simulation:
         self._rounds_bar(min(record["round"], self._rounds), self._rounds)
 
 
+def _here(settings: Configuration) -> Configuration:
+    """With --ray, a GPU that --device asks for is the cluster's, and this machine may have none."""
+    elsewhere = settings.ray and settings.device != "cpu"
+    return settings.model_copy(update={"device": "auto"}) if elsewhere else settings
+
+
 def _new_folder(method: str) -> Path:
+    """Made at once, so that no simulation started beside this one takes it too."""
+    Path("runs").mkdir(exist_ok=True)
     number = 1
-    while (folder := Path("runs") / f"{method}-{number}").exists():
+    while True:
+        with suppress(FileExistsError):
+            (folder := Path("runs", f"{method}-{number}")).mkdir()
+            return folder
         number += 1
-    return folder

@@ -1,6 +1,5 @@
 """One data set made into the parts of a federation, for ``simulate`` and ``partition``."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,10 @@ from fedtaste.data.sample import MODALITIES, Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.methods.method import Job
 from fedtaste.seeds import random_for
-from fedtaste.settings import Configuration, Role, SplitSettings
+from fedtaste.settings import Configuration, Role
 from fedtaste_node.roles import read_data
 from fedtaste_workbench.display import Display
+from fedtaste_workbench.identity import data_digest, own_choices, weights_digest
 
 TEST = "test"
 _ROLES: dict[str, Role] = {
@@ -157,12 +157,5 @@ def _strata(
 
 
 def _identity(settings: Configuration, parts: dict[str, Any]) -> dict[str, Any]:
-    digest = hashlib.sha256()
-    for name, part in parts.items():
-        if isinstance(part, list):  # without folders, so that the data may move
-            names = (Path(s.image).name if isinstance(s.image, str) else s.image for s in part)
-            digest.update(repr((name, list(names), [s[1:] for s in part])).encode())
-        else:
-            digest.update(repr((name, part.ids, part.links.nnz)).encode() + part.labels.tobytes())
-    chosen = settings.model_dump(include={*SplitSettings.model_fields, "min_group"})
-    return {**chosen, "data": digest.hexdigest()[:12]}
+    weights, data = weights_digest(settings.weights), data_digest(*parts.values())
+    return {**own_choices(settings), "weights": weights, "data": data}

@@ -1,12 +1,15 @@
 """A study's figures, and their CSV and Markdown forms."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, stdev
+from textwrap import indent
 from typing import Any, NamedTuple
 
 from fedtaste.data.table import write_table
+from fedtaste.errors import FedTasteError
 from fedtaste.run_folder import MB, read_run
 from fedtaste.score_names import score_name
 from fedtaste_workbench.studies.grid import Cell, Study
@@ -27,11 +30,21 @@ class Result(NamedTuple):
 def result_of(cell: Cell, run: Path, summary: dict[str, Any]) -> Result:
     if cell.scores == "validation":
         values = read_run(run).rounds[summary["chosen"]["round"]]["scores"]
+    elif summary.get("scored_on", "test") != "test":
+        raise FedTasteError("The test split has no image with a caption. Add some to it.")
     else:
         values = dict(summary[cell.scores])
     if cell.scores != "zero_shot":
         values[COST] = sum(summary["bytes"].values()) / MB / summary["rounds"]
     return Result(cell.row, cell.column, cell.settings.seed, run.name, values)
+
+
+def is_results(path: Path) -> bool:
+    """Whether the file is a study's CSV, perhaps saved again by a spreadsheet."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return re.findall(r"\w+", file.read(100))[:4] == list(Result._fields[:4])
 
 
 def measure_name(measure: str) -> str:
@@ -47,7 +60,7 @@ def spread(values: Sequence[float]) -> tuple[float, float]:
 class Results:
     study: Study
     description: str
-    """The data and the settings that all cells share."""
+    """The data and the settings that all cells share. Shown as code, so that paths stay text."""
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -82,7 +95,7 @@ class Results:
             views += [(f"{name}, against {study.against}", m, True) for name, m, _ in views]
             views = [view for view in views if view[1:] != (COST, True)]
         over = "Mean ± sd over seeds" if len(self.seeds) > 1 else "One run a cell, with seed"
-        blocks = [f"# {study.title}", f"{self.description} {over} {seeds}."]
+        blocks = [f"# {study.title}", indent(self.description, "    "), f"{over} {seeds}."]
         if len(study.columns) == 1:
             only = study.columns[0].label
             blocks.append(self._table([(name, only, *view) for name, *view in views]))
