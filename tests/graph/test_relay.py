@@ -63,9 +63,10 @@ def test_a_requester_rebuilds_no_row_by_default(parts, tmp_path):
     assert likeness(rebuilt, parts["owner-01"]).max() < 0.8
 
 
-@pytest.mark.parametrize("nodes", [20, 300])
-def test_what_an_owner_sends_is_no_copy_of_a_row_however_long_it_trains(nodes, tmp_path):
-    parts = partition_graph(citation_graph(nodes), owners=2, partition="random", seed=0)
+@pytest.mark.parametrize(("nodes", "classes"), [(20, 2), (300, 4)])
+def test_what_an_owner_sends_is_no_copy_of_a_row_however_long_it_trains(nodes, classes, tmp_path):
+    graph = citation_graph(nodes, classes=classes)
+    parts = partition_graph(graph, owners=2, partition="random", seed=0)
     sent = []
 
     def listen(round, phase, name, reply):
@@ -99,9 +100,28 @@ def test_an_owner_below_min_group_sends_nothing_of_its_features(parts, tmp_path)
     small = parts["test"].part(np.arange(4))
     federation = Federation({**parts, "small": small}, tmp_path, tamper=listen, rounds=2)
     federation.run()
-    assert heard == {"tally"}
+    assert not heard
     assert not federation.members["small"].ready.profile.HasField("column_statistics")
     assert len((tmp_path / "small/predictions.csv").read_text().splitlines()) == 5
+
+
+def test_labels_of_fewer_nodes_than_min_group_are_not_named(parts, tmp_path):
+    part = parts["owner-00"]
+    people = replace(part, classes=part.ids, labels=np.arange(200))
+    rare = replace(part, classes=["four", "five", "many"], labels=np.digitize(range(200), [4, 9]))
+    federation = Federation({**parts, "people": people, "rare": rare}, tmp_path, rounds=1)
+    assert federation.members["people"].ready.profile.classes == []
+    assert federation.members["rare"].ready.profile.classes == ["five", "many"]
+    assert b"paper" not in federation.run().model
+    with pytest.raises(FedTasteError, match="--label-column"):
+        opened({"people": people}, tmp_path)
+
+
+@pytest.mark.parametrize("held_out", [4, 5])
+def test_no_score_rests_on_fewer_nodes_than_min_group(graph, tmp_path, held_out):
+    part = replace(graph, splits=np.where(np.arange(600) < held_out, 2, 0))
+    closing = Federation({"owner": part, "test": part}, tmp_path, rounds=1).run()
+    assert ("accuracy" in closing.summary["final"]) == (held_out == 5)
 
 
 def test_the_aggregator_cannot_ask_for_a_gradient_over_fewer_nodes(parts, tmp_path):

@@ -118,8 +118,10 @@ class Site:
 
     def _tally(self, split: Split, round: int, task: GraphParcel) -> GraphParcel:
         """Nodes of a class that the schema lacks count as wrong."""
-        predicted = self.predict(self.classifier.decode(task.classifier), round).argmax(axis=1)
-        nodes = self.given.labelled(split)
+        weights, nodes = self.classifier.decode(task.classifier), self.given.labelled(split)
+        if len(nodes) < self.context.own.min_group:
+            return GraphParcel()
+        predicted = self.predict(weights, round).argmax(axis=1)
         correct = int((predicted[nodes] == self.graph.labels[nodes]).sum())
         return GraphParcel(tally=GraphTally(correct=correct, total=len(nodes)))
 

@@ -43,7 +43,8 @@ def align(graph: Graph, schema: Schema) -> Graph:
             logging.WARNING,
             columns=len(places) - len(shared),
             labelled_nodes=int(lost_labels),
-            reason="no owner had these columns or classes when the run began",
+            reason="no owner named these columns or classes when the run began; an owner names "
+            "only classes with at least its --min-group of nodes",
         )
     shift = csr_array(schema.shift[None, places[shared]])
     values = graph.features[:, shared] - csr_array(np.ones((len(graph), 1), np.float32)) @ shift

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fedtaste.clip.backbone import choose_device
-from fedtaste.data.graph import SPLITS, Graph
+from fedtaste.data.graph import SPLITS, UNKNOWN, Graph
 from fedtaste.data.table import write_table
 from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.graph.classifier import Classifier
@@ -65,9 +65,10 @@ class GraphWorker:
 
     def describe(self) -> GraphParcel:
         graph, profile = self.graph, GraphProfile(columns=self.graph.columns)
-        profile.classes.extend(
-            graph.classes[label] for label in np.unique(graph.labels) if label >= 0
-        )
+        # A rarer label could be a sample's own: in Gephi's tables, Label is the node's name.
+        sizes = np.bincount(graph.labels[graph.labels != UNKNOWN])
+        common = np.flatnonzero(sizes >= self.context.own.min_group)
+        profile.classes.extend(graph.classes[label] for label in common.tolist())
         if self.groups is not None:
             statistics = column_statistics(graph.features, self.groups)
             profile.column_statistics.CopyFrom(tensors.encode(statistics))

@@ -56,8 +56,6 @@ class FedSage(Method[GraphParcel]):
         check_names(profile, *(other.ready.profile for other in others))
         if profile.HasField("column_statistics") or profile.training_nodes:
             read_statistics(profile)
-        if profile.training_nodes and not profile.classes:
-            raise Rejected("it has training nodes but names no class")
         theirs = {name for other in others for name in other.ready.profile.columns}
         if others and theirs.isdisjoint(profile.columns):
             raise Rejected(
@@ -71,10 +69,11 @@ class FedSage(Method[GraphParcel]):
 
     def open(self, round: GraphRound) -> Play[Outcome]:
         profiles = [owner.ready.profile for owner in round.with_role("owner")]
-        if not any(profile.training_nodes for profile in profiles):
+        if not any(profile.training_nodes and profile.classes for profile in profiles):
             raise FedTasteError(
-                "No owner has enough labelled training nodes with distinct features: each needs "
-                "as many as its --min-group. Label more nodes, or use fewer owners."
+                "No owner can train: it needs its --min-group of distinct feature rows, of "
+                "labelled training nodes and of nodes in one class. Label more nodes, name the "
+                "column of classes with --label-column, or use fewer owners."
             )
         round.state["schema"] = agree_on_schema(profiles).encode().SerializeToString()
         round.state.update(self.classifier(round).start()._asdict())
@@ -145,7 +144,7 @@ class FedSage(Method[GraphParcel]):
         return {name: score for name, score in scores.items() if score is not None}
 
     def accuracy(self, phase: str, task: GraphParcel, judges: Members) -> Play[float | None]:
-        """In percent, over all the judges' nodes. None if they have none in that split."""
+        """In percent, over all the judges' nodes. None if none has enough in that split."""
         tasks = {judge.name: task for judge in judges}
         replies = yield from ask(phase, tasks, _read_tally, {"tally"}, optional=True)
         tallies = [(correct, total) for correct, total in replies.values() if total]
