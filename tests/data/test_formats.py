@@ -30,6 +30,9 @@ MANIFESTS = {
     "wide.tsv": "photo\tcaption_1\tCaption 2\n"
     "images/a.jpg\ta cat\tcafé, at night\nimages/b.png\ta dog",
     "by_value.CSV": lines("id;Datei;description", "7;{};{}"),
+    "data_frame.csv": "image,captions\n"
+    "images/a.jpg,\"['a cat', 'caf\\xe9, at night']\"\n"
+    'images/b.png,"[""a dog""]"',
     "results.token": lines("", "{}#0\t{}", BARE),
     "quoted.token.txt": lines("```", '"{}#0"\t"{}"\t', BARE) + "\n```",
     "headless.txt": lines("", "{}\t{}"),
@@ -81,6 +84,63 @@ def test_flickr_lists_give_the_splits(put, read):
         (("two",), "validation"),
         (("three",), "test"),
     ]
+
+
+def test_split_lists_may_have_folders_and_class_numbers(put, read):
+    put("a/1.jpg"), put("b/1.jpg"), put("b/2.jpg")
+    put("all.token", "a/1.jpg#0\tone\nb/1.jpg#0\ttwo\nb/2.jpg#0\tthree\n")
+    put("train.txt", "a/1.jpg 0\n"), put("test.txt", "b\\1.jpg 0\n2.jpg 1\n")
+    assert [split for *_, split in read("all.token")] == ["train", "test", "test"]
+
+
+def test_another_splits_token_file_is_no_list(put, read):
+    for split in "train", "test":
+        put(f"{split}/1.jpg"), put(f"{split}_captions.txt", f"{split}/1.jpg#0\tnumber 1\n")
+    assert [split for *_, split in read()] == ["test", "train"]
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("a.token", "{}.jpg#0\ta cat\tpet"),
+        ("a.token", '{}.jpg#0\t"a cat"\t"pet"'),
+        ("a.txt", "{}.jpg\t0\ta cat"),
+        ("a.txt", "text {}\tpet"),
+    ],
+)
+def test_a_further_column_never_joins_a_text(put, read, name, line):
+    put(name, f"{line.format(1)}\n{line.format(2)}")
+    if "jpg" in line:
+        put("1.jpg"), put("2.jpg")
+    for path in name, ".":
+        with pytest.raises(FedTasteError, match="tab-separated column"):
+            read(path)
+
+
+def test_a_split_cell_without_a_value_leaves_the_files_split(put, read):
+    put("train.csv", "text,split\na,n/a\n"), put("test.csv", "text,split\nb,NaN\n")
+    assert {texts: split for _, texts, _, split in read()} == {("a",): "train", ("b",): "test"}
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"bus": ("bus", None), "train": ("train", None)},
+        {"invalid": ("invalid", None), "valid": ("valid", None)},
+        {"test/bus": ("bus", "test"), "test/train": ("train", "test")},
+        {"other": ("other", None), "test": (None, "test"), "train": (None, "train")},
+        {"cat/train": ("cat", "train"), "dog/train": ("dog", "train")},
+    ],
+)
+def test_a_class_may_be_called_train_or_valid(put, read, expected):
+    for folder in expected:
+        put(f"{folder}/1.jpg")
+    assert {image[:-6]: (label, split) for image, _, label, split in read()} == expected
+
+
+def test_images_that_differ_only_in_their_suffix_keep_their_own_captions(put, read):
+    put("a.jpg"), put("a.png"), put("a.jpg.txt", "one"), put("a.png.txt", "two")
+    assert [sample[:2] for sample in read()] == [("a.jpg", ("one",)), ("a.png", ("two",))]
 
 
 def test_hugging_face_split_folders(put, read):

@@ -73,13 +73,15 @@ def test_quotes_in_a_file_without_quoting_swallow_no_rows(put, separator):
         (b"", "is empty"),
         (CLEAN.encode("cp1252"), "line 2: .* not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1: .* not UTF-8"),
-        ("caption,id\na,1\na, b,2\n", "row 3 has 3 cells but the header has 2"),
+        ("caption,id\na,1\na, b,2\n", "row 3 has more cells than the header's 2"),
+        ("id\tcaption\n1\ta\n2\tb\tdog\n", "row 3 has more cells"),
+        ("id,caption\n1,a cat,pet\n2,a cow, at night,farm\n", "row 2 has more cells"),
         ('id,caption\n1,a\n2,"open\n3,b\n', "line 3: a quote .* is not closed"),
         ("id,caption\n1," + "x" * 1_000_001, "line 2: a cell has more than"),
         ("id,ID\n1,2\n", "several columns named id"),
         ("a;b\n1;2\n", "no column named id. Its columns are a, b"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_cannot_be_read_gets_its_cause(put, contents, message):
     with pytest.raises(FedTasteError, match=message):

@@ -1,5 +1,8 @@
 """Reading, cutting and writing graphs."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -105,6 +108,36 @@ def test_half_a_graph_is_recognised_and_explained(tmp_path):
     assert is_graph(tmp_path)
     with pytest.raises(FedTasteError, match=r"needs edges\.csv"):
         read_graph(tmp_path)
+
+
+def test_two_tables_of_nodes_are_not_chosen_between(tmp_path):
+    (tables(tmp_path) / "nodes.tsv").write_text("id\tage\nann\t1\n")
+    with pytest.raises(FedTasteError, match=r"both nodes\.csv and nodes\.tsv"):
+        read_graph(tmp_path / "nodes.tsv")
+
+
+def test_a_path_may_start_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tables(tmp_path)))
+    assert is_graph(Path("~")) and len(read_graph(Path("~"))) == 3
+
+
+def test_an_ignored_label_column_is_no_feature(tmp_path):
+    graph = read_graph(tables(tmp_path, "id,label,age\nann,1,31\nbob,0,42\n"), Columns(label=""))
+    assert (graph.columns, graph.classes) == (["age"], [])
+
+
+def test_a_planetoid_folder_of_other_pickles_is_refused(tmp_path):
+    (tmp_path / "ind.mine.test.index").write_text("0\n")
+    (tmp_path / "ind.mine.x").write_bytes(pickle.dumps([[1.0]]))
+    with pytest.raises(FedTasteError, match="as a Planetoid graph"):
+        read_graph(tmp_path)
+
+
+def test_the_digest_changes_with_a_label_a_value_or_the_order_of_rows(tmp_path):
+    header, *rows = NODES.splitlines(keepends=True)
+    edits = NODES.replace("dog", "cat"), NODES.replace("42", "43"), "".join([header, *rows[::-1]])
+    digests = [read_graph(tables(tmp_path, nodes)).digest() for nodes in (NODES, NODES, *edits)]
+    assert digests[0] == digests[1] and len(set(digests)) == 4
 
 
 def test_a_written_part_reads_back_equal(parts, tmp_path):

@@ -1,6 +1,5 @@
 """Recognising and reading a graph in any of its formats."""
 
-import pickle
 import warnings
 import zipfile
 from pathlib import Path
@@ -18,6 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 
 def is_graph(path: Path) -> bool:
     """Whether the path is meant as a graph. This looks at names only, and imports nothing heavy."""
+    path = path.expanduser()
     return any([_archive(path), _table(path, "nodes"), _table(path, "edges"), _planetoid(path)])
 
 
@@ -26,6 +26,7 @@ def read_graph(path: Path, columns: Columns = USUAL_COLUMNS) -> "Graph":
     from fedtaste.data.graph_archive import read_archive
     from fedtaste.data.graph_tables import read_tables
 
+    path = path.expanduser()
     nodes, edges, archive = _table(path, "nodes"), _table(path, "edges"), _archive(path)
     if nodes and archive:
         raise FedTasteError(f"{path} holds both {nodes.name} and {archive.name}. Name one of them.")
@@ -48,11 +49,14 @@ def read_graph(path: Path, columns: Columns = USUAL_COLUMNS) -> "Graph":
 
 def _table(path: Path, stem: str) -> Path | None:
     """That table in the folder, or beside the one of the two that the user named."""
-    if path.stem.lower() in ("nodes", "edges") and path.suffix.lower() in TABLE_SUFFIXES:
-        path = path.parent
+    named = path.stem.lower() in ("nodes", "edges") and path.suffix.lower() in TABLE_SUFFIXES
+    folder = path.parent if named else path
     names = [stem + suffix for suffix in TABLE_SUFFIXES]
-    files = sorted(path.iterdir()) if path.is_dir() else []
-    return next((file for file in files if file.name.lower() in names), None)
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    found = [file for file in files if file.name.lower() in names]
+    if len(found) > 1:
+        raise FedTasteError(f"{folder} holds both {found[0].name} and {found[1].name}. Keep one.")
+    return found[0] if found else None
 
 
 def _archive(path: Path) -> Path | None:
@@ -85,7 +89,7 @@ def _read_planetoid(index: Path) -> "Graph":
             from torch_geometric.io import read_planetoid_data
 
             data = read_planetoid_data(str(index.parent), name)
-    except (OSError, EOFError, ValueError, IndexError, RuntimeError, pickle.PickleError) as error:
+    except Exception as error:  # Unpickling a damaged file raises all sorts.
         raise FedTasteError(
             f"Cannot read {index.parent} as a Planetoid graph: {error}. Download it again."
         ) from error

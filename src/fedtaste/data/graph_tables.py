@@ -50,7 +50,10 @@ def read_tables(nodes_path: Path, edges_path: Path, named: Columns) -> Graph:
         notes.append(f"No labels: {nodes_path.name} has no column named label")
     blank = [""] * len(table.rows)
     classes, labels = index_labels(blank if label is None else table.columns[label])
-    columns, features = _features(table, {table.find(*ID_NAMES), label, split}, notes)
+    taken = {table.position(*ID_NAMES), label, split}
+    if named.label == "":  # ignored, not a feature
+        taken.add(table.find(*LABEL_NAMES))
+    columns, features = _features(table, taken, notes)
     links, dangling = _edges(edges_path, place_of, notes)
     last = next(reversed(place_of))
     if column_key(last) in TOTALS and not links[[-1]].nnz + dangling[[-1]].nnz:
@@ -63,9 +66,10 @@ def read_tables(nodes_path: Path, edges_path: Path, named: Columns) -> Graph:
 
 
 def _position(table: Table, given: str | None, usual: tuple[str, ...]) -> int | None:
-    if given:
-        table.column(given)
-    return table.find(*usual) if given is None else table.find(given) if given else None
+    """An empty name means that there is no such column. Any other given one must be there."""
+    if given is None:
+        return table.find(*usual)
+    return table.position(given) if given else None
 
 
 def _ids(table: Table, *names: str) -> list[str]:

@@ -114,14 +114,13 @@ class _Gathering:
 
     def add(self, listing: Listing, located: _Located) -> None:
         self._notices += listing.notices
-        splits = {
-            word: (split_named(word), clean_text(word))
-            for word in {record.split for record in listing.records} | {listing.default_split}
-        }
+        words = {record.split for record in listing.records}
+        words_meant = {word: clean_text(word) or listing.default_split for word in words}
+        splits = {word: (split_named(meant), meant) for word, meant in words_meant.items()}
         for record in listing.records:
             image = located[record.image] if record.image else None
             texts = tuple(filter(None, map(clean_text, record.texts)))
-            split, word = splits[record.split or listing.default_split]
+            split, word = splits[record.split]
             if isinstance(image, NotFound):
                 self._note(listing, Kind.MISSING_IMAGE, record, str(image))
             elif image in self._broken:

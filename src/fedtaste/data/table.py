@@ -56,15 +56,18 @@ class Table:
                 return keys.index(column_key(name))
         return None
 
-    def column(self, *names: str) -> list[str]:
-        """The cells of a column that must be there under one of these names."""
+    def position(self, *names: str) -> int:
+        """That of a column that must be there under one of these names."""
         position = self.find(*names)
         if position is None:
             raise FedTasteError(
                 f"{self.path} has no column named {' or '.join(names)}. "
                 f"Its columns are {', '.join(self.header[:20])}. Add or rename one."
             )
-        return self.columns[position]
+        return position
+
+    def column(self, *names: str) -> list[str]:
+        return self.columns[self.position(*names)]
 
 
 def read_table(path: Path, expected: Collection[str], free_text: Collection[str] = ()) -> Table:
@@ -72,7 +75,8 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
 
     The names tell the header from a title above it, and settle the separator. If none occurs, the
     first full row is the header. In a last column named in `free_text`, a separator that was typed
-    without quotes is part of the text; anywhere else it is an error.
+    without quotes is part of the text, unless it is a tab or looks like a further column; anywhere
+    else it is an error.
     """
     text = read_text(path).rstrip()
     lines = [line + "\n" for line in text.split("\n")]
@@ -80,11 +84,18 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
     del text
     separator, top, header = _find_header(path, lines, list(map(column_key, expected)))
     width = len(header)
-    open_ended = column_key(header[-1]) in set(map(column_key, free_text))
+    open_ended = separator != "\t" and column_key(header[-1]) in set(map(column_key, free_text))
     if width * len(lines) > MAX_CELLS:
         raise FedTasteError(f"{path} has more than {MAX_CELLS:,} cells. Split it into parts.")
 
     numbers: list[int] = []
+    unspaced: list[int] = []  # the rows with a separator in the text and no space after it
+
+    def too_many_cells(number: int) -> FedTasteError:
+        return FedTasteError(
+            f"{path}, row {number} has more cells than the header's {width}. Name each column in "
+            f"the header, and put double quotes around any cell that contains {separator!r}."
+        )
 
     def full_rows() -> Iterator[list[str]]:
         for number, (line, cells) in enumerate(_records(path, lines, separator, width), 1):
@@ -93,10 +104,9 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
             if len(cells) > width and "".join(cells[width:]).strip():
                 typed = lines[line].split(separator, width - 1)
                 if not open_ended or any(cell.lstrip().startswith('"') for cell in typed):
-                    raise FedTasteError(
-                        f"{path}, row {number} has {len(cells)} cells but the header has {width}. "
-                        f"Put double quotes around any cell that contains {separator!r}."
-                    )
+                    raise too_many_cells(number)
+                if separator in typed[-1].replace(f"{separator} ", ""):
+                    unspaced.append(number)
                 cells = typed
             numbers.append(number)
             yield cells if len(cells) == width else (cells + [""] * width)[:width]
@@ -106,6 +116,8 @@ def read_table(path: Path, expected: Collection[str], free_text: Collection[str]
     while block := list(islice(rows, _ROWS_AT_ONCE)):
         for column, cells in zip(columns, zip(*block, strict=True), strict=True):
             column.extend(map(str.strip, cells))
+    if len(unspaced) == len(numbers) > 1:
+        raise too_many_cells(numbers[0])
     header = [name.strip() for name in header]
     if has_guards:
         header, *columns = ([_unguard(cell) for cell in cells] for cells in (header, *columns))

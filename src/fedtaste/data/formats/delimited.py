@@ -1,6 +1,9 @@
 """CSV and TSV manifests, among them open_clip's, Kaggle's Flickr files and Medical Abstracts."""
 
-from collections.abc import Iterable
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
 
@@ -17,6 +20,8 @@ _CONDITIONS = {
     "4": "cardiovascular diseases",
     "5": "general pathological conditions",
 }
+_STRING = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
+_LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})[,\s]*)*\]")
 
 
 def read_delimited(path: Path, columns: Columns) -> list[Listing]:
@@ -33,12 +38,21 @@ def read_delimited(path: Path, columns: Columns) -> list[Listing]:
     if any(column_key(table.header[i]) == "conditionlabel" for i in layout.label):
         names = _condition_names(path.with_name(CONDITION_NAMES_FILE))
         labels = [names.get(clean_label(label) or "", label) for label in labels]
-    texts = (
-        zip(*(table.columns[i] for i in layout.text), strict=True) if layout.text else repeat(())
-    )
+    text_columns = [table.columns[i] for i in layout.text]
+    texts: Iterable[Sequence[str]] = zip(*text_columns, strict=True) if layout.text else repeat(())
+    if any(_LIST.fullmatch(next(filter(None, column), "")) for column in text_columns):
+        texts = ([text for cell in row for text in _listed(cell)] for row in texts)
     fields = (cells(layout.image), texts, labels, cells(layout.split), cells(layout.item))
     records = list(map(Record, table.rows, *fields))
     return [Listing(path, f"a table ({layout.describe(table.header)})", "row", records)]
+
+
+def _listed(cell: str) -> list[str]:
+    """Data frames write a list of captions into one cell, as ['a cat', "a cat's tail"]."""
+    if _LIST.fullmatch(cell):
+        with suppress(SyntaxError, ValueError):
+            return list(map(ast.literal_eval, _STRING.findall(cell))) or [""]
+    return [cell]
 
 
 def _condition_names(path: Path) -> dict[str, str]:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
-from fedtaste.data.formats.lines import numbered_lines
+from fedtaste.data.formats.lines import numbered_lines, refuse_columns
 from fedtaste.data.images import IMAGE_SUFFIXES
 from fedtaste.data.listing import Listing, Record
 from fedtaste.data.locating import files_under, folded
@@ -45,22 +46,7 @@ def read_tree(root: Path, labelled: bool) -> list[Listing]:
         folder: _telling_parts(root, folder) for folder in set(map(os.path.dirname, images + texts))
     }
     meaning = _labels_and_splits(folders, labelled)
-
-    def keys(file: str) -> tuple[object, object]:
-        """A caption lies beside its image, or in the same place under captions/."""
-        folder, name = os.path.split(file)
-        stem = folded(name).rpartition(".")[0]
-        stem = stem.rpartition(".")[0] if stem.endswith(_PICTURES) else stem
-        return (folder, stem), (folders[folder], stem)
-
-    captions: dict[str, str] = {}
-    if texts:
-        by_key = {key: file for file in texts for key in keys(file)}
-        taken = {by_key.get(keys(file)[0]) for file in images}
-        for file in images:
-            beside, parallel = map(by_key.get, keys(file))
-            if caption := beside or (None if parallel in taken else parallel):
-                captions[file] = caption
+    captions = _caption_files(images, texts, folders) if texts else {}
     for file in images:
         lines = _lines(captions[file], listing) if file in captions else []
         found = tuple(line for _, line in lines) or ("",) * bool(captions)
@@ -80,12 +66,38 @@ def read_tree(root: Path, labelled: bool) -> list[Listing]:
     return listings
 
 
+def _caption_files(
+    images: list[str], texts: list[str], folders: dict[str, tuple[str, ...]]
+) -> dict[str, str]:
+    """Each image's photo.jpg.txt or photo.txt: beside it, or in the same place under captions/."""
+    by_place: dict[tuple[object, str], str] = {}
+    for file in texts:
+        folder, name = os.path.split(file)
+        stem = folded(name).rpartition(".")[0]
+        by_place[folder, stem] = by_place[folders[folder], stem] = file
+
+    def caption(place: object, image: str) -> str | None:
+        name = folded(os.path.basename(image))
+        return by_place.get((place, name)) or by_place.get((place, name.rpartition(".")[0]))
+
+    beside = {image: caption(os.path.dirname(image), image) for image in images}
+    taken, found = set(beside.values()), {}
+    for image in images:
+        parallel = caption(folders[os.path.dirname(image)], image)
+        if own := beside[image] or (None if parallel in taken else parallel):
+            found[image] = own
+    return found
+
+
 def _lines(file: str, listing: Listing) -> list[tuple[int, str]]:
     try:
-        return numbered_lines(Path(file))
+        lines = numbered_lines(Path(file))
+        refuse_columns(Path(file), lines)
     except FedTasteError as error:
-        listing.notices.append(Notice(Kind.BAD_RECORD, file, None, str(error).removeprefix(file)))
+        detail = str(error).removeprefix(file).lstrip(", ")
+        listing.notices.append(Notice(Kind.BAD_RECORD, file, None, detail))
         return []
+    return lines
 
 
 def _telling_parts(root: Path, folder: str) -> tuple[str, ...]:
@@ -97,13 +109,29 @@ def _labels_and_splits(
     folders: dict[str, tuple[str, ...]], labelled: bool
 ) -> dict[str, tuple[str, str]]:
     """A folder's label is its first name that is no split and does not just wrap all the others."""
-    names = {key: [p for p in parts if not split_named(p)] for key, parts in folders.items()}
+    classes = _classes_named_like_splits(set(folders.values()))
+    names, splits = {}, {}
+    for key, parts in folders.items():
+        words = parts[:-1] if parts in classes else parts
+        names[key] = [*(word for word in words if not split_named(word)), *parts[len(words) :]]
+        splits[key] = next(filter(split_named, words), "")
     # Files at the top, such as notes, have no say in what wraps the rest.
     while (deep := [p for p in names.values() if p]) and min(map(len, deep)) > 1:
         if len({parts[0] for parts in deep}) > 1:
             break
         names = {key: parts[1:] for key, parts in names.items()}
+    return {key: (next(iter(names[key]), "") * labelled, splits[key]) for key in folders}
+
+
+def _classes_named_like_splits(places: set[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """train/ beside bus/ and valid/ beside invalid/ are classes; beside test/ they are splits."""
+    inside: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for parts in places:
+        for depth, name in enumerate(parts):
+            inside[parts[:depth]].add(name)
     return {
-        key: (next(iter(names[key]), "") * labelled, next(filter(split_named, parts), ""))
-        for key, parts in folders.items()
+        parts
+        for parts in places
+        if parts[-1:] in (("train",), ("valid",)) and parts not in inside
+        if (others := inside[parts[:-1]] - {parts[-1]}) and not any(map(split_named, others))
     }

@@ -12,12 +12,15 @@ from fedtaste.data.locating import folded
 from fedtaste.data.notices import Kind
 from fedtaste.data.table import MAX_ROWS_ABOVE_HEADER, SEPARATORS, column_key, unquoted
 from fedtaste.data.text_files import read_text, split_in_name
+from fedtaste.errors import FedTasteError
 
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
 # Flickr8k itself names one image "....jpg.1".
 _TOKEN_LINE = re.compile(
     rf'"?([^\t]+?(?:{_SUFFIX})(?:\.\d)?)(?: *#\d+"?(?:[\s,;|]|$)|"? *\t|"?$)\s*(.*)', re.IGNORECASE
 )
+# A list of one split's images may give a class number after each name.
+_LISTED_IMAGE = re.compile(rf'"?(.*?)(?:{_SUFFIX})"?(?:[\s{SEPARATORS}]+\d+)?$', re.IGNORECASE)
 _IMAGE_CELL = re.compile(rf'(?:{_SUFFIX})(?:#\d+)?"? *(?:[{SEPARATORS}]|$)', re.IGNORECASE)
 
 
@@ -29,6 +32,7 @@ def read_lines(path: Path, columns: Columns) -> list[Listing]:
         return [_token_listing(path, lines)]
     if _mostly(_IMAGE_CELL.search, lines):  # a table whose header is unusual or missing
         return read_delimited(path, columns)
+    refuse_columns(path, lines)
     records = [Record(number, texts=(line,)) for number, line in lines]
     return [Listing(path, "a text on each line", "line", records)]
 
@@ -46,6 +50,19 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     lines = read_text(path).split("\n")
     limit_records(path, len(lines))
     return [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line]
+
+
+def refuse_columns(path: Path, lines: list[tuple[int, str]]) -> None:
+    """Lines that are to be texts must not be a table without a header, such as label<tab>text."""
+    if len(lines) > 1 and _mostly(_has_columns, lines):
+        raise FedTasteError(
+            f"{path} has tab-separated columns. Name it .tsv and add a first row that names "
+            "them, such as text and label."
+        )
+
+
+def _has_columns(text: str) -> bool:
+    return "\t" in text and unquoted(text) == text
 
 
 def _has_header(lines: list[tuple[int, str]], columns: Columns) -> bool:
@@ -74,13 +91,15 @@ def _token_listing(path: Path, lines: list[tuple[int, str]]) -> Listing:
     listing = Listing(path, "image names with captions, as in Flickr token files", "line", [])
     splits = _listed_splits(path)
     for number, line in lines:
-        if match := _TOKEN_LINE.match(line):
+        match = _TOKEN_LINE.match(line)
+        if match and not _has_columns(match[2]):
             image, caption = match.groups()
-            split = splits.get(_stem(image), "") if splits else ""
+            split = next(filter(None, map(splits.get, _keys(image))), "") if splits else ""
             texts = (unquoted(caption),) if line.strip('"') != image else ()
             listing.records.append(Record(number, image, texts, split=split))
         else:
             detail = "expected an image name, a tab and a caption"
+            detail += ", but a further tab-separated column follows" * bool(match)
             listing.notices.append(listing.notice(Kind.BAD_RECORD, number, detail))
     return listing
 
@@ -95,9 +114,16 @@ def _listed_splits(token_file: Path) -> dict[str, str]:
     ]
     # An image in two lists is held out: the test lists are read last.
     lists.sort(key=lambda entry: ("train", "validation", "test").index(entry[0]))
-    return {_stem(line): split for split, path in lists for _, line in numbered_lines(path)}
+    return {
+        key: split
+        for split, path in lists
+        for _, line in numbered_lines(path)
+        for key in _keys(line)
+    }
 
 
-def _stem(image: str) -> str:
-    name = folded(image).replace("\\", "/").rpartition("/")[2]
-    return name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name
+def _keys(line: str) -> tuple[str, str]:
+    """The path of the image on the line, then its bare name; both without the suffix."""
+    match = _LISTED_IMAGE.match(line)
+    path = folded(match[1] if match else line).replace("\\", "/")
+    return path, path.rpartition("/")[2]
