@@ -8,7 +8,6 @@ from the end of the first round to the end of the last, and memory is its reside
 
 import asyncio
 import os
-import resource
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from pathlib import Path
 import psutil
 from rows import ROOT, Row, at_most, peak_mb, report
 
+from fedtaste.files import allow_many_open
 from fedtaste.settings import Configuration
 from fedtaste_aggregator.guests import GuestList
 from fedtaste_node.connection import take_part
@@ -70,8 +70,7 @@ async def both_costs(scratch: Path) -> list[tuple[float, float]]:
 
 def measure(scratch: Path) -> Iterator[Row]:
     toy.register()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # for this process's many nodes
+    allow_many_open()  # for this process's many nodes
     (few_ms, few_mb), (many_ms, many_mb) = asyncio.run(both_costs(scratch))
     path, against = f"{MANY:,} connected nodes", f"{FEW} nodes"
     figures = f"{many_ms:.2f} ms, {few_ms:.2f} ms"

@@ -2,9 +2,13 @@
 
 import os
 import secrets
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from fedtaste.errors import FedTasteError
+
+MAX_OPEN = 65_536
 
 
 def write_whole(path: Path, contents: bytes | str, *, private: bool = False) -> None:
@@ -24,3 +28,15 @@ def write_whole(path: Path, contents: bytes | str, *, private: bool = False) -> 
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def allow_many_open() -> int:
+    """Raise the usual limit of 1,024 open files and connections, and return the new one."""
+    if sys.platform == "win32":
+        return MAX_OPEN
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has a further limit of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MAX_OPEN)), hard))
+    return min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], MAX_OPEN)

@@ -2,12 +2,13 @@
 
 import json
 import re
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from fedtaste.errors import FedTasteError
 from fedtaste.files import write_whole
@@ -60,7 +61,9 @@ def read_invitation(path: Path) -> Invitation:
         if document["format"] > FORMAT_VERSION:
             raise FedTasteError(f"{path} was written by a newer FedTaste. Upgrade this one.")
         invitation = TypeAdapter(Invitation).validate_python(document)
-    except (ValueError, ValidationError, LookupError, TypeError, RecursionError):
+        if invitation.authority:
+            ssl.create_default_context(cadata=invitation.authority)
+    except (ValueError, ssl.SSLError, LookupError, TypeError, RecursionError):
         raise damaged from None
     if not re.fullmatch(r"[\w-]+", invitation.token, re.ASCII):
         raise damaged

@@ -12,7 +12,7 @@ from fedtaste.events import log
 
 
 def run_until_stopped(service: Coroutine[Any, Any, object]) -> None:
-    """SIGTERM and Ctrl-C cancel the service, let it tidy up, and exit with 128 + the signal.
+    """A signal to stop cancels the service, lets it tidy up, and exits with 128 + its number.
 
     Exit code 0 is kept for a complete run, so that a supervisor restarts an incomplete one.
     """
@@ -28,6 +28,8 @@ def run_until_stopped(service: Coroutine[Any, Any, object]) -> None:
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+            signal.signal(signal.SIGHUP, stop)
         try:
             return await task
         except asyncio.CancelledError:

@@ -5,8 +5,11 @@ import os
 import random
 import resource
 import signal
+import socket
 import time
 from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,7 +79,7 @@ def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
         assert line["bytes"] == {way: moved[line["round"], way] for way in ("up", "down")}
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_stops_either_service_cleanly_and_the_run_resumes(federation, number):
     server, node = federation.serve(rounds=20), federation.join("a", limit=federation.allow(10))
     federation.await_round(2)
@@ -146,6 +149,44 @@ def test_files_of_other_runs_are_not_overwritten(federation):
     (federation.run / "model.safetensors").unlink()
     federation.serve()
     assert "holds the model of another run" in federation.join("a").fails()
+
+
+def test_a_finished_node_does_not_take_the_next_run_for_its_own(federation):
+    for process in (federation.serve(), federation.join("a")):
+        process.succeeds()
+    assert "complete" in federation.join("a").succeeds(20)
+    for file in filter(Path.is_file, list(federation.run.iterdir())):
+        file.unlink()  # the invitations stay valid
+    federation.serve()
+    assert "holds the model of another run" in federation.join("a").fails()
+
+
+def test_a_killed_aggregators_local_invitation_does_not_lock_out_the_next(federation):
+    shell, killed = federation.shell, federation.serve()
+    killed.kill()
+    killed.wait()
+    (shell.folder / "a.json").write_text("{}")
+    node = shell.start("fedtaste-node", "join", "--role", "teacher", "--data", "a.json")
+    time.sleep(2)  # for it to read the stale one
+    federation.run = shell.folder / "next"
+    federation.serve().succeeds(60)
+    node.succeeds()
+
+
+def test_connections_do_not_use_up_the_files_that_a_round_needs(federation):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 128))
+
+    server = federation.serve(rounds=20, preexec_fn=few_files)
+    node = federation.join("a", limit=federation.allow(1))
+    federation.await_round(1)
+    with ExitStack() as stack:
+        for _ in range(200):
+            stack.enter_context(socket.create_connection(("127.0.0.1", federation.port)))
+        time.sleep(0.5)  # for it to accept them
+        federation.allow(20)
+        node.succeeds()
+        server.succeeds()
 
 
 def test_a_node_may_correct_itself_before_its_first_task_but_not_after(federation):

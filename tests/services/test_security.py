@@ -201,7 +201,8 @@ def test_an_invitation_survives_an_editor_and_a_damaged_one_is_not_quoted(tmp_pa
     for encoding in ("utf-8-sig", "utf-16"):
         path.write_text(text, encoding, newline="\r\n")
         assert read_invitation(path) == invitation
-    for damaged in (text[:-20], text.replace("teacher", "king"), "[]", ""):
+    cut = text.replace(invitation.authority.splitlines()[2], "")
+    for damaged in (text[:-20], cut, text.replace("teacher", "king"), "[]", ""):
         path.write_text(damaged)
         with pytest.raises(FedTasteError, match="damaged") as caught:
             read_invitation(path)

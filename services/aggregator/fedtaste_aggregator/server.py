@@ -14,6 +14,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from fedtaste import run_folder
 from fedtaste.errors import FedTasteError
 from fedtaste.events import log
+from fedtaste.files import allow_many_open
 from fedtaste.invitation import local_invitation_path, read_invitation, write_invitation
 from fedtaste.methods import create_method
 from fedtaste.methods.method import Method
@@ -28,6 +29,8 @@ from fedtaste_aggregator.store import Store, open_store
 
 TICK_S = 0.25
 REMINDER_S = 30
+SPARE_FILES = 48
+"""What connections may not use up, so that the run folder can always be written."""
 # Without this, a second server would bind the same port in silence.
 _EXCLUSIVE = ("grpc.so_reuseport", 0)
 # Each connection keeps its read buffer, which would otherwise grow to the size of an update.
@@ -116,9 +119,10 @@ async def start_aggregator(
         key_pairs.append(
             (guests.identity.private_key.encode(), guests.identity.certificate.encode())
         )
+        most = ("grpc.max_allowed_incoming_connections", max(allow_many_open() - SPARE_FILES, 1))
         server = grpc.aio.server(
             handlers=[Service(coordinator).handler()],
-            options=[*stream_options(settings.heartbeat_s), _EXCLUSIVE, _SMALL_BUFFERS],
+            options=[*stream_options(settings.heartbeat_s), _EXCLUSIVE, _SMALL_BUFFERS, most],
         )
         with _binding(settings.listen, "--listen"):
             port = server.add_secure_port(settings.listen, grpc.ssl_server_credentials(key_pairs))

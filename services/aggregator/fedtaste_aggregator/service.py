@@ -116,6 +116,8 @@ class Service:
                 error = pump.exception() if pump.done() and not pump.cancelled() else None
                 if isinstance(error, Rejected):
                     link.end(StatusCode.INVALID_ARGUMENT, str(error))
+                elif error:
+                    link.end(StatusCode.UNAVAILABLE, f"the stream failed ({type(error).__name__})")
                 pump.cancel()
             link.end(StatusCode.UNAVAILABLE, "the connection was lost")
             self._coordinator.detach(link)

@@ -50,9 +50,11 @@ async def take_part(node: Node, find_invitation: Callable[[], Invitation]) -> No
     give_up, delay, last_problem = time.monotonic() + own.connect_s, FIRST_DELAY_S, ""
     while True:
         invitation = find_invitation()
-        stream = _Stream(node, invitation, max(give_up - time.monotonic(), 2))
+        # A node that has its model still dials once: its invitation may now serve another run.
+        had_model = node.has_finished(invitation.token)
+        stream = _Stream(node, invitation, 2 if had_model else max(give_up - time.monotonic(), 2))
         problem = await stream.hold()
-        if stream.finished:
+        if stream.finished or had_model:
             return
         if stream.welcomed:
             give_up = time.monotonic() + own.reconnect_s

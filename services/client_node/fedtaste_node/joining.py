@@ -32,12 +32,12 @@ async def join(
     public_path: Path | None = None,
 ) -> Path:
     """Take part in a run to its end, and return the model's path."""
-    invitation = read_invitation(invite) if invite else None
-    if invitation:
+    issued = read_invitation(invite) if invite else None
+    if issued:
         for flag, given in (("role", role), ("name", name)):
-            if given and (invited := getattr(invitation, flag)) not in (None, given):
+            if given and (invited := getattr(issued, flag)) not in (None, given):
                 raise FedTasteError(f"--{flag} is {given}, but the invitation is for {invited}.")
-        role, name = role or invitation.role, name or invitation.name
+        role, name = role or issued.role, name or issued.name
     if role is None:
         raise FedTasteError("Say with --role what this is: teacher, student, owner or evaluator.")
     name = check_name(name or _name_after(data_path, role))
@@ -52,26 +52,27 @@ async def join(
                 f"--public-data must hold images with texts, but {public_path} is a graph."
             )
     await asyncio.to_thread(check_role, job, data, role)
-    first = invitation or await _await_local(settings.connect_s)
-    # Each run has its own folder, so that joining the next one overwrites nothing.
-    run = hashlib.sha256(first.token.encode()).hexdigest()[:6]
-    out = out or Path("runs/nodes") / f"{name}-{run}"
-
-    def current() -> Invitation:
-        with suppress(OSError, FedTasteError):  # the file may have gone or changed since
-            latest = read_invitation(invite or local_invitation_path())
-            if latest.token == first.token:
-                return latest
-        return first
-
+    invitation = issued or await _await_local(settings.connect_s)
     executor = ThreadPoolExecutor(1, "worker")
     create = partial(create_worker, job, data)
     digest = await asyncio.to_thread(digest_data, job, data)
-    node = Node(name, role, job, create, settings, out, executor, _Reporter(), public, digest)
-    if not node.has_finished(first.token):
-        await take_part(node, current)
-    log("complete", model=str(out / run_folder.MODEL))
-    return out / run_folder.MODEL
+    node = Node(name, role, job, create, settings, Path(), executor, _Reporter(), public, digest)
+
+    def current() -> Invitation:
+        nonlocal invitation
+        with suppress(OSError, FedTasteError):  # the file may have gone or changed since
+            latest = read_invitation(invite or local_invitation_path())
+            # A killed aggregator leaves its local invitation behind, until the next replaces it.
+            if latest.token == invitation.token or not (invite or node.welcomed):
+                invitation = latest
+        # Each run has its own folder, so that joining the next one overwrites nothing.
+        run = hashlib.sha256(invitation.token.encode()).hexdigest()[:6]
+        node.out = out or Path("runs/nodes") / f"{node.name}-{run}"
+        return invitation
+
+    await take_part(node, current)
+    log("complete", model=str(node.out / run_folder.MODEL))
+    return node.out / run_folder.MODEL
 
 
 async def _await_local(patience_s: float) -> Invitation:

@@ -51,8 +51,12 @@ class Node:
         self._record: dict[str, Any] = {}
         self._holding: list[object] = []
 
+    @property
+    def welcomed(self) -> bool:
+        return self._welcome is not None
+
     def has_finished(self, token: str) -> bool:
-        """Whether this folder already holds the model of the run that the token is for."""
+        """Whether this folder already holds the model of a run that the token is for."""
         finished = self._read_record().get("finished") == _digest(token.encode())
         return finished and (self.out / run_folder.MODEL).exists()
 
