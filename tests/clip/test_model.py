@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fedtaste.clip.evaluation import evaluate
 from fedtaste.data.reading import read_dataset
 from fedtaste.errors import FedTasteError
 from fedtaste.retrieval.model_file import read_model, write_model
@@ -62,6 +63,14 @@ def test_labelled_images_alone_are_classified(fedtaste, model, trained, swatches
     assert found["final"] == {"accuracy": pytest.approx(100 * np.mean(guesses == [0, 1, 2] * 4))}
 
 
+def test_a_split_that_lacks_labels_is_still_classified_among_all(model, swatches):
+    samples = [s._replace(texts=()) for s in read_dataset(swatches).samples if s.label != "<b>"]
+    names, reds = ["red", "green", "blue"], [s for s in samples if s.label == "red"]
+    guesses = model.scores(model.encode_image(s.image for s in reds), model.encode_text(names))
+    scores = evaluate(model, reds, "{}", names)
+    assert scores["final"]["accuracy"] == pytest.approx(100 * np.mean(guesses.argmax(1) == 0))
+
+
 def test_scores_are_cosines_less_both_penalties(trained, tiny, tmp_path):
     bank = {"image": np.eye(1, 32, dtype="f4"), "text": np.eye(1, 32, 1, dtype="f4")}
     calibration = Calibration(bank, dict.fromkeys(bank, np.zeros(1, "f4")), 0.5)
@@ -98,6 +107,8 @@ def test_many_items_keep_their_order(model):
 def test_mistakes_are_explained(model, trained, tiny, tmp_path):
     wide = {modality: np.ones((2, 2, 3, 100), "f4") for modality in ("image", "text")}
     (tmp_path / "notes.txt").write_text("not a model")
+    with Image.open(io.BytesIO(make_images(1)[0])) as closed:
+        pass
     mistakes = {
         "no model at": lambda: load(tmp_path),
         "not the model of an image-text run": lambda: load(tmp_path / "notes.txt"),
@@ -109,6 +120,10 @@ def test_mistakes_are_explained(model, trained, tiny, tmp_path):
         ),
         "fromarray": lambda: model.encode_image(np.zeros((8, 8, 3))),
         "takes strings": lambda: model.encode_text(["a", None]),
+        "read an open file": lambda: model.encode_image(io.BytesIO(make_images(1)[0])),
+        "not NoneType": lambda: model.encode_image(None),
+        "given None": lambda: model.encode_text(None),
+        "closed or damaged": lambda: model.encode_image(closed),
         "missing.png": lambda: model.encode_image("missing.png"),
         r"\[n, 32\]": lambda: model.scores(np.ones(32), np.ones(32)),
     }
@@ -142,8 +157,13 @@ def test_galleries_are_not_mixed_up_and_overwrite_nothing_else(
     run, other = trained["folder"], altered(trained, tmp_path / "other", backbone="Tiny")
     with pytest.raises(FedTasteError, match="fedtaste embed"):
         fedtaste("search", run, "--text", "red")
-    for _ in range(2):
-        fedtaste("embed", run, "--data", swatches, "--split", "test")
+    embed = ("embed", run, "--data", swatches, "--split", "test")
+    fedtaste(*embed)
+    with pytest.raises(FedTasteError, match="already"):
+        fedtaste(*embed)
+    fedtaste(*embed, "--out", "gallery.safetensors")
+    with pytest.raises(FedTasteError, match="not both"):
+        fedtaste("search", run, "--text", "red", "--data", swatches, "--gallery", "g")
     with pytest.raises(FedTasteError, match="another model"):
         fedtaste("search", other, "--text", "red")
     with pytest.raises(FedTasteError, match="not a gallery"):

@@ -36,6 +36,7 @@ Split = Annotated[
     typer.Option(help="The rows to use.  [default: test, else validation, else all]"),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+GALLERY = Path("gallery.safetensors")
 _MODEL = ("weights", "device", "cache_dir")
 
 
@@ -56,8 +57,10 @@ def evaluate(
     from fedtaste_workbench.score_table import show_scores
 
     display, model = Display(), _load(run, settings)
-    rows, samples = evaluation.choose_split(_read(data, settings, display), split)
-    scores = evaluation.evaluate(model, samples, template, _cache(settings), display.task)
+    everything = _read(data, settings, display)
+    rows, samples = evaluation.choose_split(everything, split)
+    labels = (sample.label for sample in everything)
+    scores = evaluation.evaluate(model, samples, template, labels, _cache(settings), display.task)
     if as_json:
         print(json.dumps({"split": rows, "samples": len(samples), **scores}, indent=2))
     else:
@@ -71,9 +74,9 @@ def embed(
     settings: Configuration,
     run: Run,
     data: Annotated[Path, typer.Option(metavar="PATH", help="Images, texts or both.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The gallery to write.")] = Path(
-        "gallery.safetensors"
-    ),
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"The gallery.  [default: {GALLERY}]")
+    ] = None,
     split: Annotated[Rows, typer.Option(help="The rows to use.")] = Rows.all,
 ) -> None:
     """Embed images and texts once, into a gallery for search or for a vector index."""
@@ -81,6 +84,9 @@ def embed(
     from fedtaste.clip.gallery import embed_gallery, is_gallery, write_gallery
     from fedtaste_workbench.display import Display
 
+    if out is None and GALLERY.exists():
+        raise FedTasteError(f"There is a {GALLERY} already. Name it, or another file, with --out.")
+    out = out or GALLERY
     if out.exists() and not is_gallery(out):
         raise FedTasteError(f"{out} exists and is not a gallery. Choose another file with --out.")
     display, model = Display(), _load(run, settings)
@@ -98,8 +104,8 @@ def search(
     text: Annotated[str | None, typer.Option(help="Search for this text.")] = None,
     image: Annotated[Path | None, typer.Option(metavar="FILE", help="Or for this image.")] = None,
     gallery: Annotated[
-        Path, typer.Option(metavar="FILE", help="What `fedtaste embed` wrote.")
-    ] = Path("gallery.safetensors"),
+        Path | None, typer.Option(metavar="FILE", help=f"What `embed` wrote.  [default: {GALLERY}]")
+    ] = None,
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Search this data instead of a gallery.")
     ] = None,
@@ -112,6 +118,8 @@ def search(
     """Find the best matches of a text or an image."""
     if bool(text and text.strip()) == (image is not None):
         raise FedTasteError("Give one query: --text or --image.")
+    if gallery and data:
+        raise FedTasteError("Search a --gallery or --data, not both.")
     from fedtaste.clip.gallery import embed_gallery, read_gallery
     from fedtaste.data.notices import printable
     from fedtaste.data.token_limit import is_cut
@@ -124,7 +132,7 @@ def search(
     if data:
         found = embed_gallery(model, _read(data, settings, display), _cache(settings), display.task)
     else:
-        found = read_gallery(gallery, model)
+        found = read_gallery(gallery or GALLERY, model)
     hits = found.search(
         "image" if image else "text",
         query,

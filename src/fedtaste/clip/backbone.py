@@ -13,8 +13,9 @@ from fedtaste.clip.linear import Arithmetic, has_native_bfloat16
 from fedtaste.clip.towers import ImageTower, TextTower, Tower
 from fedtaste.data.sample import Modality
 from fedtaste.errors import FedTasteError
+from fedtaste.settings import Settings
 
-DEFAULT_BACKBONE = "ViT-B-32-quickgelu/openai"
+DEFAULT_BACKBONE = Settings().backbone
 Precision = Literal["auto", "bfloat16", "float32"]
 
 _loading = threading.Lock()
@@ -36,14 +37,16 @@ class Backbone:
 def load_backbone(
     name: str = DEFAULT_BACKBONE,
     weights: Path | None = None,
-    device: str = "auto",
+    device: str | torch.device = "auto",
     precision: Precision = "auto",
 ) -> Backbone:
     """The open_clip model ``ARCHITECTURE/TAG``, downloaded unless `weights` names its file.
 
     `precision` is that of the matrix products: by default bfloat16 where the hardware has it.
     """
-    where = choose_device(device)
+    where = choose_device(str(device))
+    if where.type == "cuda":  # cuDNN would plan anew for each length and number of captions.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     if precision == "auto":
         precision = "bfloat16" if has_native_bfloat16(where) else "float32"
     file = None if weights is None else Path(weights).expanduser().absolute()

@@ -28,9 +28,11 @@ import xxhash
 from filelock import FileLock
 
 from fedtaste.errors import FedTasteError
+from fedtaste.files import allow_many_open
+from fedtaste.settings import NodeSettings
 
 FORMAT = 1
-DEFAULT_BUDGET_GB = 20.0
+DEFAULT_BUDGET_GB = NodeSettings().cache_gb
 KEY_BYTES = 16
 
 _ENTRY = np.dtype([("key", f"V{KEY_BYTES}"), ("offset", "<u4"), ("size", "<u4"), ("sum", "<u8")])
@@ -58,9 +60,10 @@ class ActivationCache:
     def __init__(self, folder: Path | None = None, budget_gb: float = DEFAULT_BUDGET_GB) -> None:
         root = Path(folder or platformdirs.user_cache_dir("fedtaste")).expanduser().absolute()
         self.folder = root / f"activations-{FORMAT}"
-        self._budget = int(budget_gb * 10**9)
+        self._budget = int(min(budget_gb * 10**9, sys.maxsize))
         self._segment_size = min(_LARGEST_SEGMENT, self._budget // 4)
         self._warned = False
+        allow_many_open()  # Each segment in use holds one.
         try:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             self.folder.chmod(0o700)  # Samples can be reconstructed from their activations.

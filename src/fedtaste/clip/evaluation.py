@@ -1,6 +1,6 @@
 """A trained model beside zero-shot CLIP, on any samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -83,17 +83,18 @@ def evaluate(
     model: Model,
     samples: Sequence[Sample],
     template: str,
+    labels: Iterable[str | None],
     cache: ActivationCache | None = None,
     task: Task = no_bar,
 ) -> dict[str, dict[str, float]]:
     """``zero_shot`` and ``final`` scores: retrieval on pairs, ``accuracy`` on labelled images.
 
-    An image's class is the label that scores highest with it when put for ``{}`` in `template`.
+    An image's class is the one of `labels` that scores highest when put for ``{}`` in `template`.
     """
     if "{}" not in template:
         raise FedTasteError(f"The template {template!r} needs {{}} where the label goes.")
     pictured = [sample for sample in samples if sample.image is not None]
-    classes = sorted({sample.label for sample in pictured if sample.label})
+    classes = sorted(set(filter(None, labels))) if any(s.label for s in pictured) else []
     if len(classes) < 2 and not any(sample.texts for sample in pictured):
         raise FedTasteError(
             "There is nothing to score. The data needs images with captions, or images of at "

@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -49,13 +49,11 @@ class Model:
 
     def encode_image(self, images: ImageLike | Iterable[ImageLike]) -> Floats:
         """Unit embeddings [n, embedding size] of paths, files' contents or PIL images."""
-        if isinstance(images, str | os.PathLike | bytes | Image.Image):
-            images = [images]
-        return self.encode("image", [_image_source(image) for image in images]).trained
+        return self.encode("image", list(map(_image_source, _one_or_many(images)))).trained
 
     def encode_text(self, texts: str | Iterable[str]) -> Floats:
         """Unit embeddings [n, embedding size]. CLIP reads a text's first 75 tokens."""
-        texts = [texts] if isinstance(texts, str) else list(texts)
+        texts = list(_one_or_many(texts))
         for text in texts:
             if not isinstance(text, str):
                 raise FedTasteError(f"encode_text takes strings, but was given {text!r:.60}.")
@@ -106,7 +104,9 @@ class Model:
         return BeforeAndAfter(both[0, rows], both[1, rows])
 
 
-def load(path: PathLike, *, weights: PathLike | None = None, device: str = "auto") -> Model:
+def load(
+    path: PathLike, *, weights: PathLike | None = None, device: str | torch.device = "auto"
+) -> Model:
     """The model in a run folder, a node's output folder or a model file.
 
     The backbone that it names is downloaded, unless `weights` is a local copy.
@@ -144,6 +144,11 @@ def _model_file(path: Path) -> Path:
     return file
 
 
+def _one_or_many(given: Any) -> Iterable[Any]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | io.IOBase)
+    return given if several else [given]
+
+
 def _image_source(image: ImageLike) -> Item:
     if isinstance(image, bytes):
         return image
@@ -152,8 +157,14 @@ def _image_source(image: ImageLike) -> Item:
     if not isinstance(image, Image.Image):
         raise FedTasteError(
             f"encode_image takes paths, bytes or PIL images, not {type(image).__name__}. "
-            "Wrap an array with PIL.Image.fromarray."
+            "Wrap an array with PIL.Image.fromarray, and read an open file."
         )
+    try:
+        image.load()
+    except (AssertionError, AttributeError, OSError, ValueError):
+        raise FedTasteError(
+            "Cannot read a PIL image: its file is closed or damaged. Pass its path instead."
+        ) from None
     # As a lossless file, the image is turned upright and into RGB just as training's were.
     file = io.BytesIO()
     if image.mode in ("CMYK", "F", "I", "I;16", "I;16B", "LAB"):
