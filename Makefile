@@ -3,11 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PROTOC := .venv-protoc
 
-.PHONY: install demo test lint protos faults soak peers bench
+.PHONY: install demo test lint protos check-protos faults soak peers bench
 
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
+	test -d $(VENV) || $(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and \
+		'FedTaste needs Python 3.11 or newer: name one, as in make PYTHON=python3.12')"
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
@@ -24,11 +26,13 @@ demo: install
 test: lint
 	$(BIN)/pytest
 
-lint: install $(PROTOC)/installed
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-protos: $(PROTOC)/installed
 	$(PROTOC)/bin/python scripts/generate_protos.py --check
 
 faults: install
