@@ -3,6 +3,7 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +56,9 @@ def test_simulations_started_together_get_a_folder_each(graph, tmp_path, monkeyp
     with ThreadPoolExecutor(3) as pool:
         found = pool.map(lambda seed: simulate(graph, **QUICK, seed=seed), range(3))
         assert {run["folder"] for run in found} == {f"runs/fedsage-{n}" for n in (1, 2, 3)}
+    with pytest.raises(FedTasteError, match="HOST:PORT"):
+        simulate(graph, **QUICK, ray="no address")
+    assert len(list(Path("runs").iterdir())) == 3
 
 
 def test_the_settings_file_of_a_live_aggregator_serves_a_simulation_too(graph, tmp_path):

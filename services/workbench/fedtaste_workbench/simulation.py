@@ -3,9 +3,11 @@
 import asyncio
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -86,11 +88,14 @@ def simulate_source(
     for name, part in parts.items():
         check_role(source.job, part, role_of(name))
     settings = settings.model_copy(update={**_SIMULATED, "min_nodes": len(parts)})
-    out = out or _new_folder(settings.method)
     federation = replace(federation, parts=parts)
     public = federation.public_pairs(settings.public_pairs, settings.seed)
-    crew = Crew(source.job, parts, public, settings, out / "nodes")
-    with on_ray(crew, settings.ray) if settings.ray else in_threads(crew) as hosts:
+    with ExitStack() as stack:
+        out = out or stack.enter_context(_new_folder(settings.method))
+        crew = Crew(source.job, parts, public, settings, out / "nodes")
+        hosts = stack.enter_context(
+            on_ray(crew, settings.ray) if settings.ray else in_threads(crew)
+        )
         settings = settings.model_copy(update={"listen": f"{hosts.interface}:0"})
         simulation = _Simulation(federation, hosts, settings, out, display, started)
         return {**simulation.run(), "folder": str(out)}
@@ -145,7 +150,11 @@ class _Simulation:
                 async with asyncio.TaskGroup() as group:
                     for work in self._hosts.work(invited, self._encoding_bar()):
                         group.create_task(work)
-                    await aggregator.coordinator.outcome
+                    try:
+                        await aggregator.coordinator.outcome
+                    except asyncio.CancelledError:
+                        aggregator.coordinator.halt()  # or it would warn of every node that goes
+                        raise
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
             return await aggregator.run()
@@ -179,12 +188,16 @@ def _here(settings: Configuration) -> Configuration:
     return settings.model_copy(update={"device": "auto"}) if elsewhere else settings
 
 
-def _new_folder(method: str) -> Path:
+@contextmanager
+def _new_folder(method: str) -> Iterator[Path]:
     """Made at once, so that no simulation started beside this one takes it too."""
     Path("runs").mkdir(exist_ok=True)
-    number = 1
-    while True:
+    for number in count(1):
         with suppress(FileExistsError):
             (folder := Path("runs", f"{method}-{number}")).mkdir()
-            return folder
-        number += 1
+            break
+    try:
+        yield folder
+    finally:
+        if not any(folder.iterdir()):
+            folder.rmdir()

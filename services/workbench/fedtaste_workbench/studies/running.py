@@ -48,6 +48,7 @@ def run_study(
         raise FedTasteError(f"The study {study.name} needs students' data other than --data.")
     if settings.ray:
         connect(settings.ray)  # a wrong address is one mistake, not a failure of every cell
+    out.mkdir(parents=True, exist_ok=True)
     runs = Runs(out / "runs", source)
     shared = {**study.reduced, **given} if budget == "reduced" else given
     results = Results(study, _describe(budget, shared, data, image_data, text_data))
