@@ -80,6 +80,12 @@ tests:
       - {series: 'up{job="fedtaste",instance="finished"}', values: 1x4 0x20}
       - series: 'fedtaste_stage{job="fedtaste",instance="finished",run="b",stage="complete"}'
         values: 0x3 1 stale
+      # A trial that was given up, then a whole run at the same address.
+      - {series: 'up{job="fedtaste",instance="retried"}', values: 1x4 0x20}
+      - series: 'fedtaste_stage{job="fedtaste",instance="retried",run="c",stage="complete"}'
+        values: 0 0 stale
+      - series: 'fedtaste_stage{job="fedtaste",instance="retried",run="d",stage="complete"}'
+        values: _ _ 0 0 1 stale
     alert_rule_test:
       - {eval_time: 8m, alertname: FedTasteAggregatorDown}
       - eval_time: 20m

@@ -43,12 +43,16 @@ groups:
           summary: Run {{ $labels.run }} has rejected answers in the last 15 minutes.
           description: The aggregator's `rejected` log events give each node and reason.
 
+      # Without the run's label, so that a run that was given up is forgotten when another begins.
+      - record: instance:run_complete:max
+        expr: max by (job, instance) (fedtaste_stage{stage="complete"})
+
       # An aggregator that was last seen with a complete run has left for a good reason.
       - alert: FedTasteAggregatorDown
         expr: |
           up{job="fedtaste"} == 0
           and on (job, instance)
-          last_over_time(fedtaste_stage{stage="complete"}[1d]) == 0
+          last_over_time(instance:run_complete:max[1d]) == 0
         for: 5m
         labels:
           severity: critical
