@@ -122,7 +122,7 @@ def search(
         raise FedTasteError("Search a --gallery or --data, not both.")
     from fedtaste.clip.gallery import embed_gallery, read_gallery
     from fedtaste.data.notices import printable
-    from fedtaste.data.token_limit import is_cut
+    from fedtaste.data.tokens import is_cut
     from fedtaste_workbench.display import Display
 
     display, model = Display(), _load(run, settings)

@@ -10,7 +10,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from fedtaste.data.token_limit import open_clip_folder
+from fedtaste.data.tokens import open_clip_folder
 
 # The package's folder under another name, so that its `__init__` does not run.
 _bare = sys.modules["_bare_open_clip"] = ModuleType("_bare_open_clip")

@@ -17,7 +17,7 @@ from fedtaste.clip.layer import Layer, Norm
 from fedtaste.clip.linear import Arithmetic, Linear
 from fedtaste.data.images import image_bytes, open_image
 from fedtaste.data.sample import ImageSource
-from fedtaste.data.token_limit import tokenize
+from fedtaste.data.tokens import tokenize
 
 Item = str | ImageSource
 """A text for the text tower; an image's path or contents for the image tower."""

@@ -17,7 +17,7 @@ from fedtaste.data.notices import Kind, Notice, notice_lines
 from fedtaste.data.recognition import read_listings
 from fedtaste.data.sample import ImageSource, Sample, Split
 from fedtaste.data.text_files import clean_label, clean_text, split_named
-from fedtaste.data.token_limit import is_cut
+from fedtaste.data.tokens import is_cut
 from fedtaste.errors import FedTasteError
 
 __all__ = ["Columns", "Dataset", "read_dataset"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedtaste.data.token_limit import MAX_TOKENS, is_cut, tokenize
+from fedtaste.data.tokens import MAX_TOKENS, is_cut, tokenize
 
 WORDS = ["a", "Photograph", "immunohistochemistry", "2.5mg/kg", "don't", "café", "&amp;", "山水画"]
 WORDS += ["(p<0.05)", "aaaaaaa", "“quoted”", "👩‍🎨", "Привет", "!!!!!", "x_y"]
