@@ -27,6 +27,12 @@ def make_swatches(count, seed, colours=tuple(COLOURS), *, labelled=True, split=N
     return samples
 
 
+@pytest.fixture(autouse=True)
+def _nodes_folder(tmp_path, monkeypatch):
+    """The workers keep their cells in the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def swatches():
     return make_swatches

@@ -16,7 +16,7 @@ from fedtaste.structure.affinity import affinity, joint_anchors, laplacian, prot
 from fedtaste.structure.agreement import Agreement, agreement_of
 from fedtaste.structure.blueprint import Payload, consolidate, edge_statistics, mean_spectrum
 from fedtaste.structure.calibration import Calibration, balance
-from fedtaste.structure.groups import cluster, group_means, same_domain, unit
+from fedtaste.structure.groups import cluster, group_means, members_of, same_domain, unit
 
 T, E = torch.tensor, math.e
 PATH = T([[0.0, 1, 0], [1, 0, 1], [0, 1, 0]])
@@ -31,7 +31,8 @@ def edges_of(blueprint):
 
 
 def test_prototypes_are_plain_means_by_group():
-    means, groups = prototypes(T([[1.0, 0], [0.6, 0.8], [0, 1]]), T([7, 3, 7]))
+    groups, members = members_of(np.array([7, 3, 7]))
+    means = prototypes(T([[1.0, 0], [0.6, 0.8], [0, 1]]), T(members))
     assert groups.tolist() == [3, 7]
     assert means.numpy() == approx(np.array([[0.6, 0.8], [0.5, 0.5]]))
 
@@ -128,11 +129,19 @@ def test_pair_loss_shares_its_target_between_equal_captions():
     assert losses.pair_loss(images, texts, torch.ones(2, 2).bool()) == approx((right + wrong) / 2)
 
 
-def test_anchor_and_first_order_losses_skip_rows_without_an_anchor():
+def test_anchor_loss_skips_rows_without_an_anchor():
     features, anchors = T([[0.02, 0], [0, 1]]), T([[0.5, 0], [0, 0.5]])
     matches = T([[True, False], [False, False]])
     assert losses.anchor_loss(features, anchors, matches) == approx(math.log(1 + 1 / E))
-    assert losses.first_order_loss(features, anchors, matches) == approx(0.48**2)
+
+
+def test_squared_distance_is_a_mean_over_rows():
+    assert losses.squared_distance(T([[3.0, 0], [0, 1]]), T([[0.0, 4], [0, 0]])) == 13
+    assert losses.squared_distance(torch.zeros(0, 2), torch.zeros(0, 2)) == 0
+
+
+def test_a_diverged_graph_does_not_stop_the_solver():
+    assert len(spectrum(torch.full((30, 30), torch.nan), 5)) == 5
 
 
 @pytest.mark.parametrize("groups", [[], [0], [0, 0, 0], [0, 1], [0, 1, 2, 3, 4, 5, 6]])
@@ -141,7 +150,7 @@ def test_degenerate_batches_give_finite_losses_and_gradients(groups, alike):
     """Equal features, or orthogonal ones, make all the eigenvalues equal."""
     features = (torch.ones(8, 8) / 8**0.5 if alike else torch.eye(8))[: len(groups)]
     features, groups = features.clone().requires_grad_(), T(groups, dtype=torch.long)
-    graph = affinity(prototypes(features, groups)[0], 0.5)
+    graph = affinity(prototypes(features, T(members_of(groups.numpy())[1])), 0.5)
     total = (
         losses.task_loss(features, groups, 0.1)
         + losses.topology_loss(graph, torch.zeros_like(graph))
@@ -192,6 +201,13 @@ def test_group_means_are_weighted_and_leave_out_the_unknown():
     )
     assert (found.groups.tolist(), found.counts.tolist()) == ([2, 5], [3, 3])
     assert found.vectors.ravel() == approx([7, 2])
+
+
+@pytest.mark.parametrize("count", [0, 9000])
+def test_any_number_of_rows_finds_its_nearest_group(count):
+    means = group_means(np.float32([[2, 0], [0, 1]]), np.array([4, 9]))
+    sides = np.arange(count) % 3 // 2
+    assert means.nearest(np.eye(2, dtype=np.float32)[sides]).tolist() == (4 + 5 * sides).tolist()
 
 
 def test_clusters_name_the_same_topic_in_both_modalities():

@@ -1,10 +1,13 @@
 """The privacy floor: nothing that leaves a node is about fewer samples than its min_group."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedtaste.clip.backbone import load_backbone
 from fedtaste.errors import FedTasteError
 from fedtaste.retrieval.messages import Parcel, Shapes
 from fedtaste.structure.cells import UNKNOWN, cut_cells
@@ -79,6 +82,60 @@ def test_a_node_below_its_floor_sends_nothing_at_all(federate, parts, name):
     samples = parts()[name]
     with pytest.raises(FedTasteError, match="fewer than 5, its --min-group"):
         federate({name: samples[:4] if name == "test" else samples[:2] * 10})
+
+
+def test_a_teacher_needs_its_floor_in_pairs(federate, parts):
+    given = parts()
+    with pytest.raises(FedTasteError, match="too few different pairs"):
+        federate({"teacher-0": given["teacher-0"][:4] + given["image-0"] + given["text-0"]})
+
+
+def test_a_student_sends_nothing_about_its_few_samples_of_the_other_modality(federate, parts):
+    given = parts()
+    worker = federate({"text-0": given["text-0"] + given["image-0"][:4]}).workers["text-0"]
+    assert not worker.describe().profile.has_images
+    update = worker.perform("train", 1, Parcel()).prompt_update
+    assert update.HasField("text") and not update.HasField("image")
+
+
+@pytest.mark.parametrize("labelled", [4, 5])
+def test_no_score_or_loss_is_a_mean_over_a_few_labelled_samples(federate, parts, labelled):
+    given, losses = parts(), {}
+    for name in ("image-0", "test"):
+        given[name][labelled:] = [sample._replace(label=None) for sample in given[name][labelled:]]
+
+    def watch(round, phase, name, reply):
+        losses.update(reply.prompt_update.losses if name == "image-0" else {})
+        return reply
+
+    federation = federate(given, tamper=watch)
+    federation.play(0)
+    assert ("class_map" in federation.play(1).scores) == (labelled == 5)
+    assert (losses["anchors"] > 0) == (labelled == 5)
+
+
+def test_a_node_that_comes_back_on_other_hardware_keeps_its_cells(federate, swatches, monkeypatch):
+    def start(precision):
+        load = partial(load_backbone, precision=precision)
+        monkeypatch.setattr("fedtaste.retrieval.worker.load_backbone", load)
+        return federate({"teacher-0": swatches(100, 0)}).workers["teacher-0"]
+
+    def cells(worker):
+        return {m: cells.rows.tolist() for m, cells in worker._releases.cells.items()}
+
+    first = start("bfloat16")
+    assert cells(start("float32")) != cells(first)  # nothing has left yet
+    first.perform("survey", 0, Parcel(orders=Orders(bank_cells=100)))
+    assert cells(start("float32")) == cells(first)
+
+
+def test_stored_cells_serve_only_their_own_data(federate, swatches, tmp_path):
+    federate({"teacher-0": swatches(20, 0)}).workers["teacher-0"].perform("survey", 0, Parcel())
+    other = federate({"teacher-0": swatches(40, 0)}).workers["teacher-0"]
+    assert len(other._releases.cells["image"].rows) == 8
+    (tmp_path / "cells.safetensors").write_bytes(b"half a file")
+    with pytest.raises(FedTasteError, match=r"cells\.safetensors is damaged"):
+        federate({"teacher-0": swatches(20, 0)})
 
 
 def test_a_student_sends_no_payload_even_if_told_to(federate, parts):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedtaste.data.sample import Modality
-from fedtaste.retrieval.holdings import Holdings, on_host
+from fedtaste.retrieval.holdings import Holdings
 from fedtaste.retrieval.messages import Shapes, group_count
 from fedtaste.structure.calibration import OTHER, Floats
 from fedtaste.structure.cells import UNKNOWN, Indices
@@ -22,8 +22,7 @@ class Grouping:
         """Each sample's group, as its rows of that modality tell."""
         for modality in holdings.modalities:
             held = np.flatnonzero(holdings.counts[modality])
-            frozen = on_host(holdings.activations[modality].frozen)
-            sums = np.add.reduceat(frozen, holdings.first_row[modality][held])
+            sums = np.add.reduceat(holdings.frozen(modality), holdings.first_row[modality][held])
             self.groups[modality] = np.full(len(self.labels), UNKNOWN)
             self.groups[modality][held] = self.assign(modality, sums, self.labels[held])
 

@@ -30,6 +30,10 @@ def judge(trial: Trial, shapes: Shapes, holdings: Holdings, samples: Indices) ->
     image_of_sample[with_image] = np.arange(len(with_image))
     image_of_text = image_of_sample[holdings.sample_of_row["text"][rows["text"]]]
     labels = [holdings.samples[sample].label for sample in with_image]
+    paired = np.intersect1d(samples, holdings.paired)
+    labelled = paired[[holdings.samples[sample].label is not None for sample in paired]]
+    if not holdings.enough(labelled):  # class mAP would be a mean over these few
+        labels = [None] * len(labels)
 
     @cache
     def embedded(modality: Modality, position: int) -> Floats:
@@ -38,7 +42,7 @@ def judge(trial: Trial, shapes: Shapes, holdings: Holdings, samples: Indices) ->
             prompts = shapes.prompts(modality, _at(getattr(trial, f"{modality}_prompts"), position))
         return holdings.embed(modality, torch.tensor(prompts), rows[modality])
 
-    verdict = Verdict(pairs=len(np.intersect1d(samples, holdings.paired)))
+    verdict = Verdict(pairs=len(paired))
     for entry in trial.entries:
         images, texts = embedded("image", entry.image_prompts), embedded("text", entry.text_prompts)
         if entry.calibration:

@@ -49,7 +49,6 @@ def anchor_loss(features: Tensor, anchors: Tensor, matches: Tensor) -> Tensor:
     return contrast(SHARPNESS * features @ normalize(anchors, dim=1).T, matches)
 
 
-def first_order_loss(prototypes: Tensor, anchors: Tensor, matches: Tensor) -> Tensor:
-    """The mean squared distance from ``prototypes`` [p, d] to the ``anchors`` [g, d] they match."""
-    own, shared = matches.nonzero().unbind(1)
-    return (prototypes[own] - anchors[shared]).square().sum() / max(len(own), 1)
+def squared_distance(features: Tensor, targets: Tensor) -> Tensor:
+    """The mean over the rows of ``features`` and their ``targets``, both [n, d]."""
+    return (features - targets).square().sum() / max(len(features), 1)

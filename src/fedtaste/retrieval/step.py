@@ -1,4 +1,8 @@
-"""One training step, as a method's loss sees it. Each term is worked out only when asked for."""
+"""One training step, as a method's loss sees it. Each term is worked out only when asked for.
+
+Rows, groups and labels stay on the host, and only travel to the device, so that a step never waits
+for a GPU. The exception is the spectral term, whose solver has no other way to report a failure.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,6 +21,7 @@ from fedtaste.settings import Settings
 from fedtaste.structure.affinity import affinity, prototypes, spectrum
 from fedtaste.structure.calibration import OTHER
 from fedtaste.structure.cells import UNKNOWN, Indices
+from fedtaste.structure.groups import members_of
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,23 @@ class Lesson:
     blueprint: sparse.csr_array
     """[groups, groups]; zero where masked."""
     spectrum: Tensor
-    anchors: Mapping[Modality, tuple[Tensor, Tensor]]
+    anchors: Mapping[Modality, tuple[Tensor, Indices]]
     """The federation's means [g, d] and their groups [g]."""
     public: Holdings
     public_features: Towers
     """The federation's embeddings of the public pairs, [pairs, d]."""
+    send: Callable[[Tensor], Tensor]
+    """Copies from the host to the node's device without waiting for it."""
+
+    @cached_property
+    def too_few_anchored(self) -> set[Modality]:
+        """The modalities in which fewer samples than the privacy floor have an anchor's label."""
+        holdings, few = self.holdings, set()
+        for other, (_, groups) in self.anchors.items():
+            anchored = np.isin(self.grouping.labels, groups) & (holdings.counts[OTHER[other]] > 0)
+            if not holdings.enough(np.flatnonzero(anchored)):
+                few.add(OTHER[other])
+        return few
 
     @cached_property
     def public_at_start(self) -> Towers:
@@ -53,7 +70,6 @@ class Step:
         self.lesson = lesson
         self.prompts = prompts
         self._random = random
-        self._device = lesson.spectrum.device
         self.samples: dict[Modality, Indices] = {}
         self._rows: dict[Modality, Indices] = {}
         for modality in prompts:
@@ -87,13 +103,16 @@ class Step:
         return losses.pair_loss(self.features["image"], self.features["text"], matches)
 
     def task(self) -> Tensor:
-        temperature = self.lesson.settings.task_temperature
-        return self.total(lambda m: losses.task_loss(*self._grouped(m), temperature))
+        def term(modality: Modality) -> Tensor:
+            features, groups = self._grouped(modality)
+            temperature = self.lesson.settings.task_temperature
+            return losses.task_loss(features, self._sent(groups), temperature)
+
+        return self.total(term)
 
     def topology(self) -> Tensor:
         def term(modality: Modality) -> Tensor:
-            _, present, affinities = self._graphs[modality]
-            groups = present.cpu().numpy()
+            _, groups, affinities = self._graphs[modality]
             blueprint = self.lesson.blueprint[groups][:, groups].toarray()
             return losses.topology_loss(affinities, self._sent(blueprint))
 
@@ -115,8 +134,10 @@ class Step:
             if OTHER[modality] not in self.lesson.anchors:
                 return self._zero()
             anchors, groups = self.lesson.anchors[OTHER[modality]]
-            labels = self._sent(self.lesson.grouping.labels[self.samples[modality]])
-            return losses.anchor_loss(self.features[modality], anchors, labels[:, None] == groups)
+            matches = self.lesson.grouping.labels[self.samples[modality], None] == groups
+            loss = losses.anchor_loss(self.features[modality], anchors, self._sent(matches))
+            # Its value leaves the node, so below the privacy floor it has a gradient but reads 0.
+            return loss - loss.detach() if modality in self.lesson.too_few_anchored else loss
 
         return self.total(term)
 
@@ -125,36 +146,49 @@ class Step:
 
         def term(modality: Modality) -> Tensor:
             means, present, _ = self._graphs[modality]
-            terms = (
-                losses.first_order_loss(means, anchors, present[:, None] == groups) / 2
-                for anchors, groups in self.lesson.anchors.values()
-            )
-            return sum(terms, self._zero())
+            total = self._zero()
+            for anchors, groups in self.lesson.anchors.values():
+                _, own, shared = np.intersect1d(present, groups, return_indices=True)
+                sides = self._taken(means, own), self._taken(anchors, shared)
+                total = total + losses.squared_distance(*sides) / 2
+            return total
 
         return self.total(term)
+
+    def distillation(self) -> Tensor:
+        """In a lesson on the public pairs, they are drawn to the federation's features of them."""
+        targets = {
+            m: self._taken(self.lesson.public_features[m], s) for m, s in self.samples.items()
+        }
+        return self.total(lambda m: losses.squared_distance(self.features[m], targets[m]))
 
     def total(self, term: Callable[[Modality], Tensor]) -> Tensor:
         """The sum of a term over the batch's modalities."""
         return sum(map(term, self.samples), self._zero())
 
     @cached_property
-    def _graphs(self) -> dict[Modality, tuple[Tensor, Tensor, Tensor]]:
+    def _graphs(self) -> dict[Modality, tuple[Tensor, Indices, Tensor]]:
         """The batch's prototypes [g, d], their groups [g] and their affinities [g, g]."""
         graphs = {}
         for modality in self.samples:
-            means, present = prototypes(*self._grouped(modality))
+            features, groups = self._grouped(modality)
+            present, members = members_of(groups)
+            means = prototypes(features, self._sent(members))
             directions = torch.nn.functional.normalize(means, dim=1)  # as a teacher's anchors are
             temperature = self.lesson.settings.affinity_temperature
             graphs[modality] = means, present, affinity(directions, temperature)
         return graphs
 
-    def _grouped(self, modality: Modality) -> tuple[Tensor, Tensor]:
+    def _grouped(self, modality: Modality) -> tuple[Tensor, Indices]:
         groups = self.lesson.grouping.groups[modality][self.samples[modality]]
         known = np.flatnonzero(groups != UNKNOWN)
-        return self.features[modality][self._sent(known)], self._sent(groups[known])
+        return self._taken(self.features[modality], known), groups[known]
+
+    def _taken(self, tensor: Tensor, rows: Indices) -> Tensor:
+        return tensor.index_select(0, self._sent(rows))
 
     def _sent(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+        return self.lesson.send(torch.from_numpy(array))
 
     def _zero(self) -> Tensor:
-        return torch.zeros((), device=self._device)
+        return self.lesson.spectrum.new_zeros(())

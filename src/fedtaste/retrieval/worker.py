@@ -24,7 +24,7 @@ from fedtaste.retrieval.messages import Parcel, Shapes
 from fedtaste.retrieval.model_file import read_model
 from fedtaste.retrieval.releases import Releases
 from fedtaste.retrieval.roles import MIN_PAIRS, check_role, is_pair, samples_by_use
-from fedtaste.retrieval.step import Lesson, Step
+from fedtaste.retrieval.step import Lesson
 from fedtaste.retrieval.training import train
 from fedtaste.seeds import random_for
 from fedtaste.wire.tensors import encode
@@ -35,6 +35,7 @@ __all__ = ["RetrievalWorker", "check_role"]
 
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_PAIRS = 500
+CELLS_FILE = "cells.safetensors"
 
 
 class RetrievalWorker:
@@ -59,27 +60,23 @@ class RetrievalWorker:
         def encoded(index: int) -> Holdings:
             before, total = sum(sizes[:index]), sum(sizes)
             return Holdings(
-                parts[index], encoders, lambda n, _: context.progress(before + n, total)
+                parts[index],
+                encoders,
+                lambda done, _: context.progress(before + done, total),
+                own.min_group,
             )
 
         self._train, self._validation, self._test, self._public = map(encoded, range(len(parts)))
-        self._releases = Releases(self._train, own.min_group)
+        self._check_floor()
+        run = f"{context.run_id} {context.name} {backbone.digest}"
+        self._releases = Releases(self._train, context.out / CELLS_FILE, run)
 
-        if context.role == "evaluator":
-            enough = bool(uses["validation"] or uses["test"])
-        else:
-            enough = self._train.distinct() >= own.min_group
-        if not enough:
-            raise FedTasteError(
-                f"This {context.role} has too few different samples: what it sent would be about "
-                f"fewer than {own.min_group}, its --min-group. Give it more data."
-            )
-
-        pairs, floor = len(self._train.paired), max(MIN_PAIRS, own.min_group)
-        share = max(floor, min(int(VALIDATION_SHARE * pairs), MAX_VALIDATION_PAIRS))
-        needed = context.role == "teacher" and pairs >= 3 * floor and not uses["validation"]
-        self._reserve = random.permutation(self._train.paired)[: share if needed else 0]
-        """The pairs to validate on in a run without an evaluator."""
+        paired, floor = self._train.paired, max(MIN_PAIRS, own.min_group)
+        pairs = paired[np.unique(self._train.items[paired], return_index=True)[1]]
+        share = max(floor, min(int(VALIDATION_SHARE * len(pairs)), MAX_VALIDATION_PAIRS))
+        needed = context.role == "teacher" and len(pairs) >= 3 * floor and not uses["validation"]
+        self._reserve = random.permutation(pairs)[: share if needed else 0]
+        """The pairs to validate on in a run without an evaluator, each with an image of its own."""
 
     def describe(self) -> Parcel:
         captions = "\n".join(sample.texts[0] for sample in self._public.samples)
@@ -100,10 +97,12 @@ class RetrievalWorker:
 
     def perform(self, phase: str, round: int, task: Parcel) -> Parcel:
         trains = bool(self._train.samples)
+        self._releases.keep()
         if phase == "train" and trains:
             return self._learn(round, task)
         if phase == "survey" and trains:
-            return self._survey(task, self._received(task), self._grouping(task))
+            grouping = Grouping(task.groups, self._shapes, self._train)
+            return self._survey(task, self._received(task), grouping)
         if phase == "distil" and self._public.samples:
             return self._distil(round, task)
         if phase == "validate" and len(self._reserve):
@@ -120,11 +119,23 @@ class RetrievalWorker:
         if saved.digest != self._backbone.digest or not fits:
             raise Rejected("the final model does not fit this run's backbone and settings")
 
+    def _check_floor(self) -> None:
+        role, what = self._context.role, "pairs"
+        if role == "student":
+            enough, what = bool(self._train.modalities), "samples"
+        else:
+            parts = [self._train] if role == "teacher" else [self._validation, self._test]
+            enough = any(part.enough(part.paired) for part in parts)
+        if not enough:
+            raise FedTasteError(
+                f"This {role} has too few different {what}: what it sent would be about fewer "
+                f"than {self._context.own.min_group}, its --min-group. Give it more data."
+            )
+
     def _learn(self, round: int, task: Parcel) -> Parcel:
-        lesson = self._lesson(round, task, self._train)
-        samples = np.arange(len(self._train.samples))
-        if task.orders.hold_out:
-            samples = np.setdiff1d(samples, self._reserve)
+        lesson, items = self._lesson(round, task, self._train), self._train.items
+        aside = items[self._reserve] if task.orders.hold_out else []
+        samples = np.flatnonzero(~np.isin(items, aside))
         lent = None
         if task.HasField("lent_prompts") and len(lesson.received) == 1:
             lent = self._sent(self._shapes.prompts(self._train.modalities[0], task.lent_prompts))
@@ -139,16 +150,9 @@ class RetrievalWorker:
         """One pass over the public pairs, towards the features that the task brings."""
         lesson = self._lesson(round, task, self._public)
         lesson = replace(lesson, settings=self._settings.model_copy(update={"local_epochs": 1}))
-
-        def distance(step: Step) -> Tensor:
-            gaps = {
-                m: f - lesson.public_features[m][step.samples[m]] for m, f in step.features.items()
-            }
-            return step.total(lambda modality: gaps[modality].square().sum(1).mean())
-
         pairs = self._public.paired
         random = random_for(self._settings.seed, "distil", round)
-        trained, _ = train(lesson, lambda s: {"": (1, lambda: distance(s))}, pairs, random)
+        trained, _ = train(lesson, lambda step: {"": (1, step.distillation)}, pairs, random)
         return self._update(lesson, trained, len(pairs))
 
     def _update(self, lesson: Lesson, trained: Towers, samples: int) -> Parcel:
@@ -182,7 +186,7 @@ class RetrievalWorker:
             graph = sparse.csr_array((blueprint.affinities, tuple(blueprint.edges)), size)
             spectrum = blueprint.spectrum
         anchors = {
-            modality: (self._sent(means.vectors), self._sent(means.groups))
+            modality: (self._sent(means.vectors), means.groups)
             for modality, means in shapes.anchors(task.anchors, grouping.count).items()
         }
         features = {m: activations.frozen for m, activations in self._public.activations.items()}
@@ -199,10 +203,8 @@ class RetrievalWorker:
             anchors,
             self._public,
             features | {modality: self._sent(values) for modality, values in given.items()},
+            self._backbone.towers["image"].arithmetic.send,
         )
-
-    def _grouping(self, task: Parcel) -> Grouping:
-        return Grouping(task.groups, self._shapes, self._train)
 
     def _received(self, task: Parcel) -> dict[Modality, Tensor]:
         return {

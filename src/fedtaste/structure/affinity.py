@@ -5,14 +5,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 
-def prototypes(features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """Equations 1 and 11: the mean [g, d] of unit ``features`` [n, d] in each group.
-
-    Also returns those groups, ascending: [g].
-    """
-    present = torch.unique(groups)
-    membership = (present[:, None] == groups).to(features.dtype)  # [g, n]
-    return membership @ features / membership.sum(1, keepdim=True), present
+def prototypes(features: Tensor, members: Tensor) -> Tensor:
+    """Equations 1 and 11: the means [g, d] of ``features`` [n, d] by ``members`` [g, n]."""
+    weights = members.to(features.dtype)
+    return weights @ features / weights.sum(1, keepdim=True)
 
 
 def joint_anchors(image_prototypes: Tensor, text_prototypes: Tensor) -> Tensor:
@@ -36,6 +32,7 @@ def spectrum(affinities: Tensor, count: int) -> Tensor:
     """Equation 5: the ``count`` smallest non-trivial eigenvalues, or as many as there are.
 
     Without eigenvectors in the result, the gradient stays finite where eigenvalues repeat.
+    The solver would raise on the NaN of diverged training, which should cost only that reply.
     """
-    values: Tensor = torch.linalg.eigvalsh(laplacian(affinities).double())
+    values: Tensor = torch.linalg.eigvalsh(laplacian(affinities).double().nan_to_num())
     return values[1 : count + 1].to(affinities.dtype)

@@ -15,6 +15,7 @@ _COMPARED = 1024
 """Enough of the teachers' means for a median."""
 _CELLS_A_CLUSTER = 3
 _ITERATIONS = 25
+_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,21 @@ class GroupMeans:
 
     def nearest(self, features: Floats) -> Indices:
         """The group [n] whose mean has the greatest cosine with each of ``features`` [n, d]."""
-        closest: Indices = np.argmax(features @ unit(self.vectors).T, axis=1)
+        directions = unit(self.vectors).T
+        blocks = np.split(features, range(_BLOCK, len(features), _BLOCK))
+        closest: Indices = np.concatenate([(block @ directions).argmax(1) for block in blocks])
         return self.groups[closest]
 
 
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
+
+
+def members_of(groups: Indices) -> tuple[Indices, NDArray[np.bool_]]:
+    """The distinct ``groups`` [n], ascending [g], and which rows each of them has [g, n]."""
+    present = np.unique(groups)
+    return present, present[:, None] == groups
 
 
 def group_means(
