@@ -6,7 +6,7 @@ import pytest
 from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.methods import METHODS, method_class, probation
 from fedtaste.methods.method import Member
-from fedtaste.methods.validation import Candidate, score
+from fedtaste.methods.validation import Candidate, merit, score
 from fedtaste.retrieval.messages import Parcel
 from fedtaste.retrieval.model_file import read_model, write_model
 from fedtaste.retrieval.roles import check_role
@@ -184,6 +184,31 @@ def test_late_joiners_and_silent_rounds(federate, parts):
     assert not federation.rejected and "payload/teacher-1" in federation.state
 
 
+def test_an_evaluator_that_joins_late_takes_over_the_judging(federate, parts):
+    given = parts()
+    late = given.pop("test")
+    federation = federate(given)
+    federation.play(0), federation.play(1)
+    federation.join("test", late)
+    federation.run(first=2)
+    assert federation.state["zero_shot"] == federate(parts()).play(0).scores
+    best = federation.state["best"]
+    assert best["round"] > 1
+    assert best["merit"] == merit(federation.outcomes[best["round"]].scores)
+    assert federation.state["probation"].keys() == {"teacher-0", "teacher-1"}
+
+
+def test_copies_of_the_pairs_kept_aside_are_not_trained_on(federate, swatches):
+    worker = federate({"teacher-0": swatches(20, 0) * 2}).workers["teacher-0"]
+    reply = worker.perform("train", 1, Parcel(orders={"hold_out": True}))
+    assert reply.prompt_update.samples == 2 * (20 - 5)
+
+
+def test_a_rate_at_which_training_diverges_is_refused(federate):
+    with pytest.raises(FedTasteError, match=r"--learning-rate 10 times --weight-decay 0\.3"):
+        federate({}, learning_rate=10)
+
+
 SPOILERS = {
     "not finite": lambda reply: scale(reply.prompt_update.image, np.nan),
     "beyond": lambda reply: scale(reply.prompt_update.text, 1e9),
@@ -266,9 +291,9 @@ def test_the_model_file_reads_back_and_refuses_damage(federate, parts):
 
 
 def test_odd_sites_can_take_part(federate, parts, swatches):
-    """Too few images for a cell, one caption a class, no labels, and a student with both kinds."""
+    """Mostly unpaired texts, one caption a class, no labels, and a student with both kinds."""
     given = parts()
-    given["teacher-2"] = swatches(2, 11) + given["text-0"][:6]
+    given["teacher-2"] = swatches(5, 11) + given["text-0"][:6]
     given["teacher-3"] = [s._replace(texts=(s.label,)) for s in swatches(20, 12)]
     given["teacher-4"] = swatches(12, 13, labelled=False)
     given["image-1"] = swatches(12, 14)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from fedtaste.methods.method import Play, Round, State
 from fedtaste.methods.updates import Update
-from fedtaste.methods.validation import Candidate, merit, score
+from fedtaste.methods.validation import Candidate, judges, merit, score
 from fedtaste.retrieval.messages import Parcel, Prompts
 
 MARGIN = 2.0
@@ -23,7 +23,8 @@ def vetted(round: Round[Parcel], prompts: Prompts, updates: Sequence[Update]) ->
     owed = dict(round.state.get("probation", {}))
     suspects = sorted(updates, key=lambda update: -owed.get(update.node, 1))[:MAX_CHECKS]
     suspects = [update for update in suspects if owed.get(update.node, 1)]
-    if not suspects or round.state["hold_out"]:  # the teachers' own few pairs are too noisy
+    evaluated = any(judge.role == "evaluator" for judge in judges(round, "validate"))
+    if not (suspects and evaluated):  # the teachers' own few pairs are too noisy
         return list(updates)
     candidates = [
         Candidate({modality: prompts[modality] + sign * step for modality, step in u.steps.items()})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from fedtaste.data.sample import MODALITIES, Modality
-from fedtaste.errors import Rejected
+from fedtaste.errors import FedTasteError, Rejected
 from fedtaste.methods import closing
 from fedtaste.methods.averaging import combine
 from fedtaste.methods.method import Closing, Member, Method, Outcome, Play, Round, State, ask
@@ -15,7 +15,7 @@ from fedtaste.methods.validation import Candidate, Scores, judges, merit, no_wor
 from fedtaste.retrieval import messages
 from fedtaste.retrieval.messages import Parcel, Prompts, Shapes, modalities_of, prompt_fields
 from fedtaste.retrieval.model_file import SavedModel, write_model
-from fedtaste.settings import Role
+from fedtaste.settings import Role, Settings
 from fedtaste.structure.calibration import Floats
 from fedtaste.wire.v1.retrieval_pb2 import Orders
 
@@ -52,6 +52,15 @@ class PromptMethod(Method[Parcel]):
     terms: ClassVar[Sequence[str]] = ("pairs", "task")
     """The names that ``loss`` uses."""
     uses_blueprint: ClassVar[bool] = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if settings.learning_rate * settings.weight_decay > 1:
+            raise FedTasteError(
+                f"--learning-rate {settings.learning_rate:g} times --weight-decay "
+                f"{settings.weight_decay:g} is over 1, so every step would throw the prompts past "
+                "zero. Lower one of them."
+            )
 
     def loss(self, step: "Step") -> Terms:
         """Runs on the nodes."""
@@ -130,10 +139,8 @@ class PromptMethod(Method[Parcel]):
         yield from channel.agree_on_groups()
         if self.uses_blueprint:
             yield from channel.draw_first_blueprint()
-        scores = yield from score(round, "validate", [Candidate()])
-        if scores:
-            state["zero_shot"], state["best"] = scores[0], {"round": 0, "merit": merit(scores[0])}
-        return Outcome(scores=scores[0] if scores else {}, gauges=self.gauges(round))
+        yield from self._set_marks(round)
+        return Outcome(scores=state.get("zero_shot", {}), gauges=self.gauges(round))
 
     def plain(self, round: Round[Parcel]) -> Prompts:
         """The prompts that change nothing."""
@@ -149,6 +156,7 @@ class PromptMethod(Method[Parcel]):
 
         scores = None
         if round.number % self.period == 0 or round.number == settings.rounds:
+            yield from self._set_marks(round)
             scores = yield from self.review(round)
         if (
             scores
@@ -200,6 +208,25 @@ class PromptMethod(Method[Parcel]):
             anchors=channel.anchors if anchored or first_order else None,
             **prompt_fields({m: prompts[m] for m in modalities_of(member.ready.profile)}),
         )
+
+    def _set_marks(self, round: Round[Parcel]) -> Play[None]:
+        """Score plain CLIP and the best round so far, whenever there are other judges.
+
+        Scores on other pairs do not compare: a teacher's few are far easier than an evaluator's.
+        """
+        state, names = round.state, [judge.name for judge in judges(round, "validate")]
+        if names == state.get("judges"):
+            return
+        number = state.get("best", {}).get("round", 0)
+        candidates = [Candidate(), Candidate(load(state, "best"))] if number else [Candidate()]
+        if scores := (yield from score(round, "validate", candidates)):
+            plain, best = scores[0], scores[-1]
+            if not no_worse(best, plain):
+                number, best = 0, plain
+                store(state, "best", self.plain(round))
+            state.update(
+                judges=names, zero_shot=plain, best={"round": number, "merit": merit(best)}
+            )
 
     def _local_training(self, round: Round[Parcel]) -> Play[list[Update]]:
         nodes, chosen = round.with_role("teacher", "student"), []

@@ -71,8 +71,6 @@ def configure(values: Mapping[str, Any], origins: Mapping[str, str] = {}) -> Con
         return Configuration(**values)
     except ValidationError as error:
         problem = error.errors()[0]
-        if not problem["loc"]:
-            raise FedTasteError(f"The settings conflict: {problem['msg']}.") from None
         key = str(problem["loc"][0])
         where = origins.get(key, key)
         if problem["type"] == "extra_forbidden":

@@ -67,7 +67,7 @@ class RetrievalSettings(Group):
         0, ge=0, le=1, description="Bonus to the score of items likely to share a label."
     )
     bank_size: int = Field(
-        3072, ge=1, le=16_384, description="Most means of each modality in the calibration."
+        3072, ge=16, le=16_384, description="Most means of each modality in the calibration."
     )
 
     proximal_weight: float = Field(0.01, ge=0, description="fedprox: μ.")
