@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -56,10 +57,10 @@ def test_laplacian_and_spectrum_of_a_path():
 
 
 def test_edge_statistics_count_only_teachers_that_hold_both_groups():
-    pairs, means, variances = edge_statistics([payload([0, 1, 4], [2, 5, 1]), payload([0, 4], [3])])
-    assert pairs.T.tolist() == [[0, 1], [0, 4], [1, 4]]
-    assert means.tolist() == [2, 4, 1]
-    assert variances.tolist() == [0, 1, 0]
+    (found,) = edge_statistics([payload([0, 1, 4], [2, 5, 1]), payload([0, 4], [3])])
+    assert (found.first.tolist(), found.second.tolist()) == ([0, 0, 1], [1, 4, 4])
+    assert found.means.tolist() == [2, 4, 1]
+    assert found.variances.tolist() == [0, 1, 0]
 
 
 def test_blueprint_drops_the_disputed_edge_then_keeps_each_groups_strongest():
@@ -87,7 +88,9 @@ def test_blueprint_matches_a_plain_loop(seed, teachers, neighbours):
             if group in pair and np.var(values) <= limit
         ]
         expected |= {(group, other): mean for mean, other in sorted(stable)[-neighbours:]}
-    assert edges_of(consolidate(payloads, neighbours, 0.75)) == approx(expected)
+    for part in (1, 3, 1000):
+        with patch("fedtaste.structure.blueprint._PART", part):
+            assert edges_of(consolidate(payloads, neighbours, 0.75)) == approx(expected)
 
 
 def test_blueprint_is_sparse_in_the_groups():

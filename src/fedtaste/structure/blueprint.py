@@ -1,14 +1,17 @@
 """The teachers' graphs, consolidated (equations 6 to 8). Nothing here is dense in the groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedtaste.structure.calibration import Floats
 from fedtaste.structure.cells import Indices
+
+_PART = 2**17
+"""Edges worked on at a time, so that the temporary arrays stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -31,55 +34,67 @@ class Blueprint:
     spectrum: Floats
 
 
+class EdgeStatistics(NamedTuple):
+    """Some of the supported pairs g < h, with their mean and variance over the teachers: [e]."""
+
+    first: NDArray[np.uint16]
+    second: NDArray[np.uint16]
+    means: Floats
+    variances: NDArray[np.float64]
+
+
 def consolidate(payloads: Sequence[Payload], neighbours: int, stable_share: float) -> Blueprint:
     """Equation 7: the mean affinities, under the confidence mask."""
-    pairs, means, variances = edge_statistics(payloads)
-    # The paper gives no ρ, and a fixed one would not carry over to other data or another τ_s.
-    limit = np.quantile(variances, stable_share, method="higher") if len(variances) else 0.0
-    edges, affinities = confident_edges(pairs, means, variances <= limit, neighbours)
+    parts, limit = list(edge_statistics(payloads)), 0.0
+    if parts:
+        # The paper gives no ρ, and a fixed one would not carry over to other data or another τ_s.
+        variances = np.concatenate([part.variances for part in parts])
+        limit = float(np.quantile(variances, stable_share, method="higher", overwrite_input=True))
+    edges, affinities = confident_edges(parts, limit, neighbours)
     return Blueprint(edges, affinities, mean_spectrum([payload.spectrum for payload in payloads]))
 
 
-def edge_statistics(payloads: Sequence[Payload]) -> tuple[Indices, Floats, NDArray[np.float64]]:
-    """The supported pairs g < h [2, e], and their mean and variance [e] over the teachers."""
+def edge_statistics(payloads: Sequence[Payload]) -> Iterator[EdgeStatistics]:
+    """Of all supported pairs, in order, a part at a time."""
     # numpy sorts plain integers many times faster than it finds their order, so each affinity is
     # packed behind its two groups: 16, 16 and 32 bits.
-    parts: list[NDArray[Any]] = [np.zeros(0, np.uint64)]
+    packed, end = np.empty(sum(len(payload.affinities) for payload in payloads), np.uint64), 0
     for payload in payloads:
         groups = payload.groups.astype(np.uint64)
-        first, second = np.triu_indices(len(groups), 1)
-        parts.append(groups[first] << 48 | groups[second] << 32 | _bits(payload.affinities))
-    packed = np.concatenate(parts)
-    del parts
+        pairs = (groups[:, None] << 48 | groups << 32)[groups[:, None] < groups]
+        packed[end : (end := end + len(pairs))] = pairs | _bits(payload.affinities)
     packed.sort()
-    values, keys = packed.astype(np.uint32).view(np.float32), (packed >> 32).astype(np.uint32)
-    del packed
-    starts = np.flatnonzero(np.diff(keys, prepend=np.uint32(0)))  # no key is 0, since g < h
-    support = np.diff(starts, append=len(keys))
-    means = np.add.reduceat(values, starts, dtype=np.float64) / support
-    variances = np.add.reduceat((values - np.repeat(means, support)) ** 2, starts) / support
-    keys = keys[starts]
-    return (
-        np.stack([keys >> 16, keys & 0xFFFF], dtype=np.int64),
-        means.astype(np.float32),
-        variances,
-    )
+    cuts = np.searchsorted(packed, packed[_PART::_PART] >> 32 << 32)  # never within one pair
+    for part in filter(len, np.split(packed, cuts)):
+        values, keys = part.astype(np.uint32).view(np.float32), (part >> 32).astype(np.uint32)
+        starts = np.flatnonzero(np.diff(keys, prepend=np.uint32(0)))  # no key is 0, since g < h
+        support = np.diff(starts, append=len(keys))
+        means = np.add.reduceat(values, starts, dtype=np.float64) / support
+        variances = np.add.reduceat((values - np.repeat(means, support)) ** 2, starts) / support
+        keys = keys[starts]
+        first, second = (keys >> 16).astype(np.uint16), keys.astype(np.uint16)
+        yield EdgeStatistics(first, second, means.astype(np.float32), variances)
 
 
 def confident_edges(
-    pairs: Indices, means: Floats, stable: NDArray[np.bool_], neighbours: int
+    parts: Sequence[EdgeStatistics], limit: float, neighbours: int
 ) -> tuple[Indices, Floats]:
-    """Equation 6: each group's strongest stable edges [2, e], and their affinities [e]."""
-    first, second = pairs[:, stable].view(np.uint64)
-    # Positive floats are ordered as their bits are, so these sort by group, then strongest first.
-    weakness = (~_bits(means[stable])).astype(np.uint64) << 16
-    packed = np.concatenate([first << 48 | weakness | second, second << 48 | weakness | first])
-    packed.sort()
-    # An edge is among its group's first few unless the one that many places before is of it too.
-    rows = (packed >> 48).astype(np.uint16)
-    kept = np.concatenate(
-        [packed[:neighbours], packed[neighbours:][rows[neighbours:] != rows[:-neighbours]]]
-    )
+    """Equation 6: each group's strongest edges [2, e] of variance up to ρ, and their means [e]."""
+    kept = np.zeros(0, np.uint64)
+    waiting: list[NDArray[np.uint64]] = []
+    for part in parts:
+        stable = part.variances <= limit
+        first, second = (side[stable].astype(np.uint64) for side in (part.first, part.second))
+        # Positive floats are ordered as their bits are, so these sort by group, strongest first.
+        weakness = (~_bits(part.means[stable])).astype(np.uint64) << 16
+        waiting += [first << 48 | weakness | second, second << 48 | weakness | first]
+        if sum(map(len, waiting)) > len(kept) or part is parts[-1]:
+            packed, waiting = np.concatenate([kept, *waiting]), []
+            packed.sort()
+            # An edge is among its group's first few unless the one that many before is of it too.
+            rows = (packed >> 48).astype(np.uint16)
+            leading = rows[neighbours:] != rows[:-neighbours]
+            kept = np.concatenate([packed[:neighbours], packed[neighbours:][leading]])
     edges = np.stack([kept >> 48, kept & 0xFFFF]).astype(np.int64)
     return edges, (~(kept >> 16).astype(np.uint32)).view(np.float32)
 
