@@ -67,7 +67,7 @@ def measure(scratch: Path) -> Iterator[Row]:
     settings, display = configure({}), Display(quiet=True)
     source = read_source(settings, display, public_data("flickr8k"))
     parts = split_source(source, settings, display).parts
-    federation = Federation(parts)
+    federation = Federation(parts, scratch)
     federation.workers = {name: Remembering(w) for name, w in federation.workers.items()}
     clean = federation.run().summary["final"]["r1_sum"]
     for fault, factor in FAULTS.items():

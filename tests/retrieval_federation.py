@@ -1,7 +1,5 @@
 """Playing an image-text method against real workers without a network."""
 
-from pathlib import Path
-
 from direct_federation import DirectFederation
 from fedtaste.retrieval.worker import RetrievalWorker
 from fedtaste.settings import configure
@@ -10,8 +8,8 @@ from fedtaste_workbench.splitting import role_of
 
 
 class Federation(DirectFederation):
-    def __init__(self, parts, public=(), tamper=None, **settings):
-        self.own, self.public = configure(settings), public
+    def __init__(self, parts, out, public=(), tamper=None, **settings):
+        self.own, self.out, self.public = configure(settings), out, public
         super().__init__(self.own, tamper)
         for name, samples in parts.items():
             if role_of(name) in self.method.roles:
@@ -19,5 +17,6 @@ class Federation(DirectFederation):
 
     def join(self, name, samples):
         role, settings = role_of(name), self.method.settings
-        context = NodeContext(name, role, "run", settings, self.own, Path(), public=self.public)
+        out = self.out / name
+        context = NodeContext(name, role, "run", settings, self.own, out, public=self.public)
         self.admit(name, role, RetrievalWorker(samples, context))

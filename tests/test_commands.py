@@ -37,6 +37,7 @@ def test_help_imports_nothing_heavy(command):
         ("fedtaste simulate --method fedtaste2", "Choose one of"),
         ("fedtaste simulate --method fedsage", "fedsage cannot use this data"),
         ("fedtaste simulate --config missing.toml", "missing.toml"),
+        ("fedtaste simulate --weights texts.txt", "Cannot read"),
         ("fedtaste partition --out .", "is not empty"),
         ("fedtaste-aggregator serve --listen 7878", "must be HOST:PORT"),
         ("fedtaste-aggregator status --state nowhere", "not a run folder"),

@@ -98,7 +98,7 @@ if __name__ == "__main__":
         from fedtaste_node import cli, joining
 
         joining.read_data = lambda path, _: ("retrieval", json.loads(path.read_text()), [])
-        joining.digest_data = lambda job, data: data.get("samples", "")
+        joining.data_digest = lambda data: data.get("samples", "")
         joining.check_role = lambda job, data, role: None
         joining.create_worker = lambda job, data, context: ToyWorker(data, context)
     else:

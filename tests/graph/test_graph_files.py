@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fedtaste.data.columns import Columns
+from fedtaste.data.digest import data_digest
 from fedtaste.data.graph_partition import partition_graph, write_graph
 from fedtaste.data.graph_reading import is_graph, read_graph
 from fedtaste.errors import FedTasteError
@@ -136,7 +137,7 @@ def test_a_planetoid_folder_of_other_pickles_is_refused(tmp_path):
 def test_the_digest_changes_with_a_label_a_value_or_the_order_of_rows(tmp_path):
     header, *rows = NODES.splitlines(keepends=True)
     edits = NODES.replace("dog", "cat"), NODES.replace("42", "43"), "".join([header, *rows[::-1]])
-    digests = [read_graph(tables(tmp_path, nodes)).digest() for nodes in (NODES, NODES, *edits)]
+    digests = [data_digest(read_graph(tables(tmp_path, nodes))) for nodes in (NODES, NODES, *edits)]
     assert digests[0] == digests[1] and len(set(digests)) == 4
 
 

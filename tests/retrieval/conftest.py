@@ -27,12 +27,6 @@ def make_swatches(count, seed, colours=tuple(COLOURS), *, labelled=True, split=N
     return samples
 
 
-@pytest.fixture(autouse=True)
-def _nodes_folder(tmp_path, monkeypatch):
-    """The workers keep their cells in the current folder."""
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="session")
 def swatches():
     return make_swatches
@@ -60,10 +54,10 @@ def parts():
 
 
 @pytest.fixture(scope="session")
-def federate(tmp_path_factory):
+def usual(tmp_path_factory):
     folder = tmp_path_factory.mktemp("retrieval")
     _, weights = make_tiny_clip(folder)
-    usual = {
+    return {
         "backbone": "Tiny/local",
         "weights": weights,
         "cache_dir": folder / "cache",
@@ -74,4 +68,8 @@ def federate(tmp_path_factory):
         "learning_rate": 0.2,
         "participation": 1,
     }
-    return lambda parts, **settings: Federation(parts, **{**usual, **settings})
+
+
+@pytest.fixture
+def federate(usual, tmp_path):
+    return lambda parts, **settings: Federation(parts, tmp_path, **{**usual, **settings})

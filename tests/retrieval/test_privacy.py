@@ -133,7 +133,7 @@ def test_stored_cells_serve_only_their_own_data(federate, swatches, tmp_path):
     federate({"teacher-0": swatches(20, 0)}).workers["teacher-0"].perform("survey", 0, Parcel())
     other = federate({"teacher-0": swatches(40, 0)}).workers["teacher-0"]
     assert len(other._releases.cells["image"].rows) == 8
-    (tmp_path / "cells.safetensors").write_bytes(b"half a file")
+    (tmp_path / "teacher-0/cells.safetensors").write_bytes(b"half a file")
     with pytest.raises(FedTasteError, match=r"cells\.safetensors is damaged"):
         federate({"teacher-0": swatches(20, 0)})
 

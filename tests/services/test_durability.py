@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fedtaste.data.digest import data_digest
 from fedtaste.data.sample import Sample
 from fedtaste_aggregator.store import open_store
-from fedtaste_node.roles import digest_data
 from processes import finished_rounds, wait_until
 from proxy import Proxy
 from toy_federation import undisturbed_model
@@ -207,10 +207,10 @@ def test_a_nodes_data_is_known_by_its_contents_wherever_it_lies(tmp_path):
     here, there, other = (
         Sample(str(tmp_path / name), ("a caption",)) for name in ("here", "there", "other")
     )
-    assert digest_data("retrieval", [here]) == digest_data("retrieval", [there])
+    assert data_digest([here]) == data_digest([there])
     changes = [{"texts": ("another",)}, {"label": "a"}, {"split": "test"}, {"image": None}]
     sets = [[here], [other], [here, other], *([here._replace(**change)] for change in changes)]
-    assert len({digest_data("retrieval", samples) for samples in sets}) == len(sets)
+    assert len({data_digest(samples) for samples in sets}) == len(sets)
 
 
 def test_other_settings_before_the_set_up_make_another_run(tmp_path):

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from fedtaste import run_folder
+from fedtaste.data.digest import data_digest
 from fedtaste.data.sample import Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.events import log
@@ -17,7 +18,7 @@ from fedtaste.invitation import Invitation, check_name, local_invitation_path, r
 from fedtaste.settings import Configuration, Role
 from fedtaste_node.connection import take_part
 from fedtaste_node.node import Node
-from fedtaste_node.roles import check_role, create_worker, digest_data, read_data
+from fedtaste_node.roles import check_role, create_worker, read_data
 
 PROGRESS_S = 10
 
@@ -55,7 +56,7 @@ async def join(
     invitation = issued or await _await_local(settings.connect_s)
     executor = ThreadPoolExecutor(1, "worker")
     create = partial(create_worker, job, data)
-    digest = await asyncio.to_thread(digest_data, job, data)
+    digest = await asyncio.to_thread(data_digest, data)
     node = Node(name, role, job, create, settings, Path(), executor, _Reporter(), public, digest)
 
     def current() -> Invitation:

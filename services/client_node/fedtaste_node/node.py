@@ -175,7 +175,10 @@ class Node:
 
 async def _result_of(future: Future[T]) -> T:
     """Wait for work that goes on even if the waiter is cancelled."""
-    return await asyncio.shield(asyncio.wrap_future(future))
+    wrapped = asyncio.wrap_future(future)
+    # Or a failure that nobody waits for any more would be printed with its traceback.
+    wrapped.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return await asyncio.shield(wrapped)
 
 
 def _digest(data: bytes) -> str:

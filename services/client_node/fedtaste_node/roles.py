@@ -1,11 +1,9 @@
 """The reader and the worker of each job. Torch is slow to import, so it waits until needed."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from fedtaste.data.graph_reading import is_graph, read_graph
-from fedtaste.data.images import image_bytes
 from fedtaste.data.reading import Columns, read_dataset
 from fedtaste.errors import FedTasteError
 from fedtaste.methods.method import Job
@@ -21,15 +19,6 @@ def read_data(path: Path, settings: Configuration) -> tuple[Job, Any, list[str]]
         return "graph", graph, graph.summary_lines()
     dataset = read_dataset(path, columns, cache_dir=settings.cache_dir)
     return "retrieval", dataset.samples, dataset.summary_lines()
-
-
-def digest_data(job: Job, data: Any) -> str:
-    """Changes with any sample, but not with the folder's place. A graph's profile does the same."""
-    digest = hashlib.sha256()
-    for image, *rest in data if job == "retrieval" else ():
-        digest.update(b"" if image is None else image_bytes(image))
-        digest.update(ascii(rest).encode())
-    return digest.hexdigest()
 
 
 def check_role(job: Job, data: Any, role: Role) -> None:

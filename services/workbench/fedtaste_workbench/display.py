@@ -49,7 +49,10 @@ def show_summary(summary: Mapping[str, Any]) -> None:
     final = summary.get("final", {})
     shown = {key: final[key] for key in _HEADLINE if key in final} or final
     title = f"{summary.get('scored_on', 'test').capitalize()} data, %"
-    show_scores(title, summary.get("zero_shot", {}), shown)
+    if shown:
+        show_scores(title, summary.get("zero_shot", {}), shown)
+    else:
+        print("There are no scores: no node holds out --min-group samples.")
     traffic, rounds = sum(summary["bytes"].values()) / MB, summary["rounds"]
     print(
         f"{summary['method']}: {rounds} rounds in {summary['seconds']['total']:.0f} s, "

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedtaste.data import partition as dealing
+from fedtaste.data.digest import data_digest
 from fedtaste.data.sample import MODALITIES, Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.methods.method import Job
@@ -16,7 +17,7 @@ from fedtaste.seeds import random_for
 from fedtaste.settings import Configuration, Role
 from fedtaste_node.roles import read_data
 from fedtaste_workbench.display import Display
-from fedtaste_workbench.identity import data_digest, own_choices, weights_digest
+from fedtaste_workbench.identity import own_choices, weights_digest
 
 TEST = "test"
 _ROLES: dict[str, Role] = {

@@ -1,6 +1,5 @@
 """The one record type that every graph reader yields."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, get_args
@@ -85,14 +84,6 @@ class Graph:
             dangling=dangling,
             notes=(),
         )
-
-    def digest(self) -> str:
-        """Changes with all that decides an owner's groups, such as one label or the rows' order."""
-        digest = hashlib.sha256(ascii((self.ids, self.columns, self.classes)).encode())
-        features = self.features
-        for array in self.labels, self.splits, features.data, features.indices, features.indptr:
-            digest.update(array.tobytes())
-        return digest.hexdigest()
 
     def counts(self) -> dict[str, int]:
         given = self.labels[self.labels != UNKNOWN]

@@ -10,11 +10,12 @@ from typing import Any
 import filelock
 import xxhash
 
+from fedtaste.data.digest import data_digest
 from fedtaste.methods import method_class
 from fedtaste.run_folder import SUMMARY
 from fedtaste.settings import Settings
 from fedtaste_workbench.display import Display
-from fedtaste_workbench.identity import data_digest, own_choices, resolved, weights_digest
+from fedtaste_workbench.identity import own_choices, resolved, weights_digest
 from fedtaste_workbench.simulation import simulate_source
 from fedtaste_workbench.splitting import Source
 from fedtaste_workbench.studies.grid import Cell
