@@ -33,7 +33,9 @@ def test_a_new_method_runs_through_the_real_services(federate, swatches, tmp_pat
     tiny = federate({}).own.model_dump(exclude_unset=True, exclude={"rounds"})
     nodes = {"teachers": 1, "image_students": 1, "text_students": 1}
     try:
-        summary = simulate("data", out="run", method="halved", quiet=True, **tiny, **nodes)
+        summary = simulate(
+            tmp_path / "data", out=tmp_path / "run", method="halved", quiet=True, **tiny, **nodes
+        )
     finally:
         sys.modules.pop("fedtaste.methods.halved", None)
 
