@@ -3,7 +3,7 @@
 The real `serve` command with the tests' toy method, over TLS. Real nodes with toy workers share one
 process, each with a connection of its own. Every node gets 400 KB and returns 400 KB in every
 round, which is four times the default participation. The cost is the aggregator's processor time
-from the end of the first round to the end of the last, and memory is its resident peak.
+over the same 30 rounds at either size, after the first, and memory is its resident peak.
 """
 
 import asyncio
@@ -30,8 +30,7 @@ from processes import Shell, finished_rounds
 from toy_federation import ToyFederation
 
 FEW, MANY = 100, 1000
-UPDATES = 3000
-"""At either size, so that both are measured as precisely."""
+ROUNDS = 30
 MAX_GROWTH, MAX_MB = 1.25, 1000
 
 
@@ -57,7 +56,7 @@ async def cost(count: int, folder: Path) -> tuple[float, float]:
 
         async with asyncio.timeout(600), asyncio.TaskGroup() as group:
             tasks = [group.create_task(take_part(n, partial(invited.get, n.name))) for n in nodes]
-            first, last = await reading(1), await reading(1 + UPDATES // count)
+            first, last = await reading(1), await reading(1 + ROUNDS)
             memory = peak_mb(server.pid)
             for task in tasks:
                 task.cancel()

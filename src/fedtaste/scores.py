@@ -16,7 +16,7 @@ def retrieval_scores(
     captions: Sequence[Hashable] | np.ndarray | None = None,
     labels: Sequence[Hashable | None] | np.ndarray | None = None,
 ) -> dict[str, float]:
-    """``i2t_r1`` to ``t2i_r10``, ``r1_sum`` and, given labels, ``class_map``.
+    """``i2t_r1`` to ``t2i_r10``, ``r1_sum`` and, given two labels, ``class_map``.
 
     Similarity is the plain product of `images` [I, d] and `texts` [T, d], so they may carry
     calibration columns. `image_of_text` [T] is each text's image; images and texts (−1) without
@@ -46,7 +46,7 @@ def retrieval_scores(
     if labels is not None:
         image_class = np.where([label is None for label in labels], -1, _numbered(labels))
         text_class = np.where(paired, image_class[owner], -1)
-        if (text_class >= 0).any():
+        if len(set(text_class) - {-1}) > 1:  # With one label, any model would score 100.
             scores["class_map"] = class_map(images, image_class, distinct[caption], text_class)
     return scores
 

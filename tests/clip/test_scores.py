@@ -29,7 +29,8 @@ def reference(images, texts, owner, captions, labels):
     }
     result["r1_sum"] = result["i2t_r1"] + result["t2i_r1"]
     rows = [i for i, label in enumerate(labels) if label is not None]
-    if columns := [t for t, i in enumerate(owner) if i in rows]:
+    columns = [t for t, i in enumerate(owner) if i in rows]
+    if len({labels[owner[t]] for t in columns}) > 1:
         same = np.array([[labels[i] == labels[owner[t]] for t in columns] for i in rows])
         part = similarity[np.ix_(rows, columns)]
         result["class_map"] = 50 * sum(
@@ -67,6 +68,13 @@ def test_a_case_worked_by_hand():
 def test_a_collapsed_model_scores_nothing(value):
     embeddings = np.full((20, 4), value)
     assert set(retrieval_scores(embeddings, embeddings, range(20)).values()) == {0}
+
+
+def test_one_label_gives_no_class_score():
+    embeddings = np.eye(3)
+    scores = retrieval_scores(embeddings, embeddings, range(3), labels=["dog", "dog", None])
+    assert scores["r1_sum"] == 200
+    assert "class_map" not in scores
 
 
 def test_without_pairs_there_are_no_scores():

@@ -15,7 +15,7 @@ from fedtaste.data.sample import Modality
 from fedtaste.errors import FedTasteError
 from fedtaste.settings import Settings
 
-DEFAULT_BACKBONE = Settings().backbone
+DEFAULT_BACKBONE: str = Settings.model_fields["backbone"].default
 Precision = Literal["auto", "bfloat16", "float32"]
 
 _loading = threading.Lock()

@@ -32,7 +32,7 @@ from fedtaste.files import allow_many_open
 from fedtaste.settings import NodeSettings
 
 FORMAT = 1
-DEFAULT_BUDGET_GB = NodeSettings().cache_gb
+DEFAULT_BUDGET_GB: float = NodeSettings.model_fields["cache_gb"].default
 KEY_BYTES = 16
 
 _ENTRY = np.dtype([("key", f"V{KEY_BYTES}"), ("offset", "<u4"), ("size", "<u4"), ("sum", "<u8")])

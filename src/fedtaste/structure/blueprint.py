@@ -81,7 +81,7 @@ def confident_edges(
 ) -> tuple[Indices, Floats]:
     """Equation 6: each group's strongest edges [2, e] of variance up to ρ, and their means [e]."""
     kept = np.zeros(0, np.uint64)
-    waiting: list[NDArray[np.uint64]] = []
+    waiting: list[NDArray[np.integer]] = []
     for part in parts:
         stable = part.variances <= limit
         first, second = (side[stable].astype(np.uint64) for side in (part.first, part.second))
