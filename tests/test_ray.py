@@ -5,6 +5,8 @@ Ray would otherwise listen on every interface. When a test's command ends, so do
 
 import csv
 import os
+import re
+import secrets
 import shlex
 import subprocess
 import tempfile
@@ -46,6 +48,8 @@ def shut_in():
             "PATH": f"{BIN}:{os.environ['PATH']}",
             "TMPDIR": scratch,
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),  # not whichever the user's home may hold
             "RAY_worker_niceness": "0",  # or a busy machine starves the actors
             "RAY_memory_monitor_refresh_ms": "0",  # or other programs' memory gets them killed
         }
@@ -172,6 +176,17 @@ def test_a_head_that_is_not_there_is_reported_at_once(shut_in, tmp_path, name):
     write_graph(citation_graph(), tmp_path / "graph")
     on_ray = f"fedtaste {name} --data {tmp_path}/graph --out {tmp_path}/ray --ray {HEAD}"
     shut_in(f"timeout -s KILL 120 {on_ray} 2>&1 | grep '^Error: Cannot use the Ray cluster at'")
+
+
+def test_a_cluster_that_refuses_our_token_is_reported(shut_in, tmp_path):
+    write_graph(citation_graph(), tmp_path / "graph")
+    on_ray = command(tmp_path / "graph", out=tmp_path / "ray", ray=HEAD)
+    shut_in(
+        TWO_MACHINES[0], f"! RAY_AUTH_TOKEN=another timeout -s KILL 120 {on_ray} 2> {tmp_path}/said"
+    )
+    said = (tmp_path / "said").read_text()
+    assert "Traceback" not in said
+    assert re.search("^Error: Cannot use the Ray cluster .* token", said, re.MULTILINE)
 
 
 def test_actors_take_the_gpus_if_there_are_any_and_else_the_cores():
