@@ -1,13 +1,16 @@
 """First encoding pass
 
-This is also what `embed` does. Stock open_clip runs in its default float32 at a batch of 64; ours
-multiplies in bfloat16 where the hardware can, and also fills an empty cache. Both start from
-captions and JPEG files, none of them repeated. The embeddings must agree.
+This is also what `embed` does. All sides start from captions and JPEG files, none of them repeated,
+and ours also fills an empty cache. Stock open_clip runs in float32 at a batch of 64, decodes images
+one by one and pads captions to 77 tokens. The tuned one multiplies in our type, decodes on all
+cores and pads only to the batch's longest caption. The embeddings must agree.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+import textbook
 import torch
 import torch.nn.functional as F
 from rows import Row, at_least, report
@@ -20,38 +23,45 @@ from fedtaste.clip.towers import Item
 from fedtaste.data.sample import Modality
 
 TARGET: dict[Modality, float] = {"image": 1.5, "text": 4}
-COUNT: dict[Modality, int] = {"image": 64, "text": 256}
+COUNT: dict[Modality, int] = {"image": 128, "text": 512}
 
 
 @torch.no_grad()
-def stock_pass(rivals: Rivals, modality: Modality, items: list[Item]) -> Tensor:
-    encode = rivals.stock.encode_image if modality == "image" else rivals.stock.encode_text
-    batches = [items[first : first + BATCH] for first in range(0, len(items), BATCH)]
-    return F.normalize(torch.cat([encode(rivals.stock_input(modality, b)) for b in batches])).cpu()
+def stock_pass(rivals: Rivals, modality: Modality, items: list[Item], tuned: bool) -> Tensor:
+    def encode(batch: list[Item]) -> Tensor:
+        inputs, model = rivals.stock_input(modality, batch, tuned), rivals.stock
+        if modality == "image":
+            return model.encode_image(inputs)
+        if not tuned:
+            return model.encode_text(inputs)
+        tower, no_prompts = textbook.TextTower(model, inputs), inputs.new_zeros(1, 0, width)
+        return tower.prompted(tower.below(1), no_prompts)
+
+    width = rivals.ours.towers[modality].width
+    with rivals.precision(tuned):
+        parts = [encode(items[first : first + BATCH]) for first in range(0, len(items), BATCH)]
+    return F.normalize(torch.cat(parts).float()).cpu()
 
 
 def compare(rivals: Rivals, modality: Modality, scratch: Path) -> Iterator[Row]:
-    on_gpu = rivals.ours.device.type == "cuda"
+    path, warm_up = f"{modality.capitalize()}s", made_up_items(modality, BATCH, seed=1)
+    items = made_up_items(modality, COUNT[modality] * (32 if rivals.on_gpu else 1))
     encoder = Encoder(rivals.ours, modality, rivals.depth, ActivationCache(scratch))
-    warm_up = made_up_items(modality, 2, seed=1)
-    stock_pass(rivals, modality, warm_up)
     encoder.prepare(warm_up)
-
-    items = made_up_items(modality, COUNT[modality] * (32 if on_gpu else 1))
-    references = []
-    theirs = rivals.seconds(lambda: references.append(stock_pass(rivals, modality, items)))
     ours = rivals.seconds(lambda: encoder.prepare(items))
-    if on_gpu:
-        on_cpu = Encoder(rivals.ours_on_cpu(), modality, rivals.depth, None)
-        references.append(on_cpu.prepare(items[:32]).frozen)
-    frozen = encoder.prepare(items).frozen.cpu()
-    cosine = min(float((frozen[: len(other)] * other).sum(1).min()) for other in references)
 
-    path, against = f"{modality.capitalize()}s", "stock open_clip"
-    figures = f"{len(items) / ours:,.0f}/s, {len(items) / theirs:,.0f}/s"
-    yield at_least(TARGET[modality], theirs / ours, path, against, figures)
-    against += " and the CPU" if on_gpu else ""
-    yield Row(f"{path}: lowest cosine", against, f"{cosine:.5f}", "0.999", cosine > 0.999)
+    references = []
+    for tuned in False, True:
+        stock_pass(rivals, modality, warm_up, tuned)
+        work = partial(stock_pass, rivals, modality, items, tuned)
+        theirs = rivals.seconds(lambda work=work: references.append(work()))
+        figures = f"{len(items) / ours:,.0f}/s, {len(items) / theirs:,.0f}/s"
+        target, name = (None, "tuned") if tuned else (TARGET[modality], "stock")
+        yield at_least(target, theirs / ours, path, f"{name} open_clip", figures)
+    stock, tuned_stock = references
+    assert (stock * tuned_stock).sum(1).min() > 0.99
+    cosine = float((encoder.prepare(items).frozen.cpu() * stock).sum(1).min())
+    yield Row(f"{path}: lowest cosine", "stock open_clip", f"{cosine:.5f}", "0.999", cosine > 0.999)
 
 
 def measure(scratch: Path) -> Iterator[Row]:

@@ -1,26 +1,31 @@
-"""What the CLIP benchmarks share: stock open_clip beside ours, inputs and textbook prompts."""
+"""What the CLIP benchmarks share: stock open_clip beside ours, and inputs."""
 
 import argparse
 import io
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import open_clip
+import textbook
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor
 
-from fedtaste.clip.backbone import DEFAULT_BACKBONE, Backbone, load_backbone
+from fedtaste.clip.backbone import DEFAULT_BACKBONE, Backbone, choose_device, load_backbone
+from fedtaste.clip.linear import Arithmetic
 from fedtaste.clip.towers import Item
 from fedtaste.data.images import open_image
 from fedtaste.data.sample import Modality
+from fedtaste.errors import FedTasteError
 from fedtaste.settings.retrieval import RetrievalSettings
 
 BATCH = 64
@@ -33,49 +38,73 @@ class Rivals:
     """The same weights twice."""
 
     ours: Backbone
-    ours_on_cpu: Callable[[], Backbone]
+    weights: Path | None
     stock: Any
     transform: Any
     depth: int
 
-    def stock_input(self, modality: Modality, items: list[Item]) -> Tensor:
+    @property
+    def on_gpu(self) -> bool:
+        return self.ours.device.type == "cuda"
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.ours.towers["image"].arithmetic
+
+    def precision(self, tuned: bool) -> torch.autocast:
+        reduced = tuned and self.arithmetic.dtype == torch.bfloat16
+        return torch.autocast(self.ours.device.type, torch.bfloat16, enabled=reduced)
+
+    def stock_input(self, modality: Modality, items: list[Item], tuned: bool) -> Tensor:
         if modality == "text":
             batch = open_clip.tokenize(items)
+            batch = batch[:, : batch.argmax(1).max() + 1] if tuned else batch
         else:
-            batch = torch.stack([self.transform(open_image(item)) for item in items])
+            with ThreadPoolExecutor(torch.get_num_threads() if tuned else 1) as pool:
+                batch = torch.stack(list(pool.map(lambda i: self.transform(open_image(i)), items)))
         return batch.to(self.ours.device)
 
     def seconds(self, work: Callable[[], object]) -> float:
-        wait = torch.cuda.synchronize if self.ours.device.type == "cuda" else lambda device: None
+        wait = torch.cuda.synchronize if self.on_gpu else lambda device: None
         wait(self.ours.device)
         began = time.perf_counter()
         work()
         wait(self.ours.device)
         return time.perf_counter() - began
 
-    def textbook_seconds(self, modality: Modality, depth: int) -> float:
+    def typical(self, work: Callable[[], object], repeats: int) -> float:
+        """The median seconds, after one turn to warm up."""
+        work()
+        return statistics.median(self.seconds(work) for _ in range(repeats))
+
+    def textbook_seconds(self, modality: Modality, depth: int, tuned: bool = False) -> float:
         """One batch under textbook prompts: forwards, and backwards unless gradients are off."""
         device, width = self.ours.device, self.ours.towers[modality].width
-        inputs = self.stock_input(modality, made_up_items(modality, BATCH))
-        textbook = textbook_image if modality == "image" else textbook_text
+        inputs = self.stock_input(modality, made_up_items(modality, BATCH), tuned)
+        tower = textbook.TOWERS[modality](self.stock, inputs)
         prompts = torch.zeros(depth, LENGTH, width, device=device, requires_grad=True)
+        below = cache(tower.below) if tuned else tower.below
 
-        def step(size: int = BATCH) -> None:
-            total = F.normalize(textbook(self.stock, inputs[:size], prompts)).sum()
+        def step() -> None:
+            with self.precision(tuned):
+                total = F.normalize(tower.prompted(below(depth), prompts)).sum()
             if total.requires_grad:
                 total.backward()
 
-        on_gpu = device.type == "cuda"
-        step(BATCH if on_gpu else 2)
-        return statistics.median(self.seconds(step) for _ in range(9 if on_gpu else 1))
+        return self.typical(step, 9 if self.on_gpu else 1)
 
 
-def rivals_from_arguments(description: str | None, scratch: Path) -> Rivals:
+def rivals_from_arguments(description: str | None, scratch: Path, device: str = "cpu") -> Rivals:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+    parser.add_argument("--device", default=device, help="cpu, cuda or cuda:N")
     parser.add_argument("--depth", type=int, default=RetrievalSettings().prompt_depth)
     parser.add_argument("--random-weights", action="store_true", help="for a machine offline")
     arguments = parser.parse_args()
+
+    try:
+        choose_device(arguments.device)
+    except FedTasteError as error:
+        parser.error(str(error))
 
     architecture, tag = DEFAULT_BACKBONE.split("/")
     torch.manual_seed(0)
@@ -89,7 +118,7 @@ def rivals_from_arguments(description: str | None, scratch: Path) -> Rivals:
     ours = load_backbone(name, weights, arguments.device)
     return Rivals(
         ours=ours,
-        ours_on_cpu=lambda: load_backbone(name, weights, "cpu", "float32"),
+        weights=weights,
         stock=stock.eval().requires_grad_(False).to(ours.device),
         transform=transform,
         depth=arguments.depth,
@@ -107,32 +136,3 @@ def made_up_items(modality: Modality, count: int, seed: int = 0) -> list[Item]:
         coarse = Image.fromarray(random.integers(0, 256, (24, 32, 3), np.uint8))
         coarse.resize((500, 375), Image.Resampling.BICUBIC).save(file, "JPEG", quality=90)
     return [file.getvalue() for file in files]
-
-
-def textbook_image(model: Any, pixels: Tensor, prompts: Tensor) -> Tensor:
-    """Deep visual prompts: each prompted layer gets fresh extra tokens."""
-    tower = model.visual
-    x = tower.conv1(pixels).flatten(2).mT
-    x = torch.cat([tower.class_embedding.expand(len(x), 1, -1), x], dim=1)
-    x = tower.ln_pre(x + tower.positional_embedding)
-    tokens, blocks = x.shape[1], list(tower.transformer.resblocks)
-    for block in blocks[: -len(prompts)]:
-        x = block(x)
-    for block, prompt in zip(blocks[-len(prompts) :], prompts, strict=True):
-        x = block(torch.cat([x[:, :tokens], prompt.expand(len(x), -1, -1)], dim=1))
-    return tower.ln_post(x[:, 0]) @ tower.proj
-
-
-def textbook_text(model: Any, ids: Tensor, prompts: Tensor) -> Tensor:
-    """Deep text prompts follow the first token, and take the place of padding."""
-    x = model.token_embedding(ids) + model.positional_embedding
-    blocks = list(model.transformer.resblocks)
-    for block in blocks[: -len(prompts)]:
-        x = block(x, attn_mask=model.attn_mask)
-    words = x[:, 1:-LENGTH]
-    for block, prompt in zip(blocks[-len(prompts) :], prompts, strict=True):
-        x = torch.cat([x[:, :1], prompt.expand(len(x), -1, -1), words], dim=1)
-        x = block(x, attn_mask=model.attn_mask)
-        words = x[:, 1 + LENGTH :]
-    pooled = x[torch.arange(len(x)), ids.argmax(dim=1) + LENGTH]
-    return model.ln_final(pooled) @ model.text_projection

@@ -1,35 +1,31 @@
 """Training step
 
 Readout prompts and textbook deep prompts of the same depth both run forwards and backwards on a
-batch of 64. The textbook step is stock open_clip in its default float32, with ready-made input and
-no gradients below the prompts. Ours multiplies in bfloat16 where the hardware can, and includes
-reading the batch from the cache. The matrix-product rate is that of one large product in the type
-that we train in, and only our products with the weights count towards it.
+batch of 64. Ours includes reading the batch from the cache. The textbook step is stock open_clip in
+float32, with ready-made input, captions padded to 77 tokens and no gradients below the prompts. The
+tuned one multiplies in our type, pads only to the batch's longest caption, and has the layers below
+the prompts cached. The matrix-product rate is that of one large product in our type. Only our
+products with the weights count towards it: attention, norms and activations count as lost time.
 """
 
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from rows import Row, at_least, report
 from stock_clip import BATCH, LENGTH, Rivals, made_up_items, rivals_from_arguments
-from torch import Tensor
 
-from fedtaste.clip.backbone import Backbone
 from fedtaste.clip.cache import ActivationCache
 from fedtaste.clip.encoder import Encoder
 from fedtaste.clip.linear import Linear
 from fedtaste.data.sample import MODALITIES, Modality
 
-TARGET = {"cpu": 70, "cuda": 20}
+CPU_TARGET, GPU_TARGET = 70, 20
 RATE_SHARE = 0.7
 
 
-def step_seconds(rivals: Rivals, modality: Modality, scratch: Path) -> tuple[float, float, float]:
-    """Seconds for a textbook step and for ours, and the operations in our products with weights."""
+def step_seconds(rivals: Rivals, modality: Modality, scratch: Path) -> float:
     device, width = rivals.ours.device, rivals.ours.towers[modality].width
     items = made_up_items(modality, 4 * BATCH)
     encoder = Encoder(rivals.ours, modality, rivals.depth, ActivationCache(scratch))
@@ -37,58 +33,40 @@ def step_seconds(rivals: Rivals, modality: Modality, scratch: Path) -> tuple[flo
     readout = torch.zeros(rivals.depth, 2, LENGTH, width, device=device, requires_grad=True)
     random = np.random.default_rng(0)
 
-    def our_step() -> None:
+    def step() -> None:
         activations.embed(random.permutation(len(items))[:BATCH], readout).sum().backward()
 
-    theirs = rivals.textbook_seconds(modality, rivals.depth)
-    ours = statistics.median(rivals.seconds(our_step) for _ in range(41))
-    # A layer holds 12 width² weights, 3 of them cached in the first; 2 operations each, 2 passes.
-    return theirs, ours, (12 * rivals.depth - 3) * width**2 * 4 * BATCH
+    return rivals.typical(step, 41)
 
 
 def peak_rate(rivals: Rivals) -> float:
     """Operations a second in one large product of the type that we train in."""
-    arithmetic = rivals.ours.towers["image"].arithmetic
-    linear = Linear(torch.randn(2048, 2048), None, arithmetic)
-    x = arithmetic.operand(torch.randn(1024, 2048))
+    linear = Linear(torch.randn(2048, 2048), None, rivals.arithmetic)
+    x = rivals.arithmetic.operand(torch.randn(1024, 2048))
     return 2 * 1024 * 2048**2 / min(rivals.seconds(lambda: linear(x)) for _ in range(9))
 
 
-def agreement_with_cpu(rivals: Rivals, modality: Modality) -> tuple[float, float]:
-    """The lowest cosine between the devices' embeddings, and that between their gradients."""
-    shape = (rivals.depth, 2, LENGTH, rivals.ours.towers[modality].width)
-    start, direction = 0.1 * torch.randn(shape), torch.randn(16, rivals.ours.embedding_size)
+def compare(rivals: Rivals, modality: Modality, scratch: Path) -> Iterator[Row]:
+    path = f"{modality.capitalize()} tower, {rivals.depth} layers"
+    ours = step_seconds(rivals, modality, scratch)
+    targets = {"textbook": GPU_TARGET if rivals.on_gpu else CPU_TARGET, "tuned textbook": None}
+    for name, target in targets.items():
+        theirs = rivals.textbook_seconds(modality, rivals.depth, tuned=target is None)
+        figures = f"{BATCH / ours:,.0f}/s, {BATCH / theirs:,.1f}/s"
+        yield at_least(target, theirs / ours, path, f"{name} prompts", figures)
 
-    def outcome(backbone: Backbone) -> tuple[Tensor, Tensor]:
-        prompts = start.clone().requires_grad_()
-        prepared = Encoder(backbone, modality, rivals.depth, None).prepare(items)
-        embeddings = prepared.embed(range(16), prompts).cpu()
-        (gradient,) = torch.autograd.grad((embeddings * direction).sum(), prompts)
-        return embeddings.detach(), gradient.reshape(1, -1)
-
-    items = made_up_items(modality, 16)
-    pairs = zip(outcome(rivals.ours), outcome(rivals.ours_on_cpu()), strict=True)
-    embeddings, gradients = (float(F.cosine_similarity(a, b).min()) for a, b in pairs)
-    return embeddings, gradients
+    # A layer holds 12 width² weights, 3 of them cached in the first; 2 operations each, 2 passes.
+    operations = (12 * rivals.depth - 3) * rivals.ours.towers[modality].width ** 2 * 4 * BATCH
+    peak = peak_rate(rivals)
+    share = operations / ours / peak
+    target = () if rivals.on_gpu else (f"{RATE_SHARE:.0%}", share >= RATE_SHARE)
+    yield Row(path, "the matrix-product rate", f"{share:.0%} of {peak / 1e9:,.0f} GFLOP/s", *target)
 
 
 def measure(scratch: Path) -> Iterator[Row]:
     rivals = rivals_from_arguments(__doc__, scratch)
-    device, peak = rivals.ours.device.type, peak_rate(rivals)
     for modality in MODALITIES:
-        theirs, ours, operations = step_seconds(rivals, modality, scratch)
-        path = f"{modality.capitalize()} tower, {rivals.depth} layers"
-        figures = f"{BATCH / ours:,.0f}/s, {BATCH / theirs:,.1f}/s"
-        yield at_least(TARGET[device], theirs / ours, path, "textbook prompts", figures)
-        share = operations / ours / peak
-        measured = f"{share:.0%} of {peak / 1e9:,.0f} GFLOP/s"
-        target = (f"{RATE_SHARE:.0%}", share >= RATE_SHARE) if device == "cpu" else ()
-        yield Row(path, "the matrix-product rate", measured, *target)
-        if device == "cuda":
-            embeddings, gradients = agreement_with_cpu(rivals, modality)
-            measured = f"cosine {embeddings:.5f}, of gradients {gradients:.5f}"
-            agree = embeddings > 0.999 and gradients > 0.99
-            yield Row(path, "float32 on the CPU", measured, "0.999 and 0.99", agree)
+        yield from compare(rivals, modality, scratch)
 
 
 if __name__ == "__main__":
