@@ -125,12 +125,12 @@ class _Resident:
     def store(self, records: np.ndarray, batch: Batch) -> None:
         rows, tokens = self._indices(records)
         self._start[rows] = batch.start
-        self._tokens[:, tokens] = batch.tokens.to(self._tokens.dtype)
+        self._tokens[:, tokens] = batch.tokens
 
     def gather(self, records: np.ndarray) -> Batch:
         rows, tokens = self._indices(records)
-        operands = self._layout.tower.arithmetic.operand(self._tokens[:, tokens])
-        return Batch(self._start[rows], operands, self._layout.padding(self._lengths[records]))
+        padding = self._layout.padding(self._lengths[records])
+        return Batch(self._start[rows], self._tokens[:, tokens], padding)
 
     def _indices(self, records: np.ndarray) -> tuple[Tensor, Tensor]:
         lengths = self._lengths[records, None]

@@ -30,9 +30,7 @@ def read_out(tower: Tower, batch: Batch, prompts: Tensor) -> Tensor:
         if step:  # The first prompted layer sees only frozen tokens, so its attention is cached.
             live = tower.arithmetic.operand(layer.before_attention(x))
             query = layer.query(live)
-            mixed = _PooledAttention.apply(
-                query, live, batch.tokens[step - 1], batch.padding, layer
-            )
+            mixed = _PooledAttention.apply(query, live, batch, step - 1, layer)
             attended = mixed + layer.value_bias
         from_prompts = _attend_to_prompts(query.float(), layer_keys, layer_values, tower.heads)
         x = layer.finish(x, attended + from_prompts)
@@ -63,7 +61,9 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 
 def _widen(x: Tensor, weights: Tensor) -> Tensor:
     """[n, width] back through each head's projection [heads, head width, width]."""
-    return torch.bmm(_by_head(x, len(weights)), weights).transpose(0, 1).contiguous()
+    wide = torch.bmm(_by_head(x, len(weights)), weights).transpose(0, 1)
+    # BLAS reads any strides, whereas each product in bfloat16 would make a copy for itself.
+    return wide if wide.dtype == torch.float32 else wide.contiguous()
 
 
 def _narrow(x: Tensor, weights: Tensor) -> Tensor:
@@ -81,21 +81,22 @@ class _PooledAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, query: Tensor, live: Tensor, tokens: Tensor, padding: Tensor | None, layer: Layer
+        ctx: Any, query: Tensor, live: Tensor, batch: Batch, index: int, layer: Layer
     ) -> Tensor:
-        tokens[:, 0] = live
         folded = _widen(query, layer.key_heads)  # [n, heads, width]
+        tokens = batch.operands(index, live)
         scores = torch.bmm(folded, tokens.mT).float()  # [n, heads, longest]
-        if padding is not None:
-            scores.masked_fill_(padding, -torch.inf)
+        if batch.padding is not None:
+            scores.masked_fill_(batch.padding, -torch.inf)
         weights = scores.softmax(2)
-        ctx.kept = tokens, folded, weights, layer
+        ctx.kept = live.detach(), batch, index, folded, weights, layer
         return _narrow(torch.bmm(weights.to(tokens.dtype), tokens), layer.value_heads)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        tokens, folded, weights, layer = ctx.kept
+        live, batch, index, folded, weights, layer = ctx.kept
         d_mixed = _widen(gradient, layer.value_heads)
+        tokens = batch.operands(index, live)
         d_weighted = torch.bmm(d_mixed, tokens.mT).float() * weights
         d_scores = (d_weighted - weights * d_weighted.sum(2, keepdim=True)).to(tokens.dtype)
         d_query = _narrow(torch.bmm(d_scores, tokens), layer.key_heads)
