@@ -2,7 +2,7 @@
 
 This is also what `embed` does. All sides start from captions and JPEG files, none of them repeated,
 and ours also fills an empty cache. Stock open_clip runs in float32 at a batch of 64, decodes images
-one by one and pads captions to 77 tokens. The tuned one multiplies in our type, decodes on all
+one by one and pads captions to 77 tokens. The tuned one uses bfloat16 if we do, decodes on all
 cores and pads only to the batch's longest caption. The embeddings must agree.
 """
 

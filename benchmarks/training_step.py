@@ -3,9 +3,10 @@
 Readout prompts and textbook deep prompts of the same depth both run forwards and backwards on a
 batch of 64. Ours includes reading the batch from the cache. The textbook step is stock open_clip in
 float32, with ready-made input, captions padded to 77 tokens and no gradients below the prompts. The
-tuned one multiplies in our type, pads only to the batch's longest caption, and has the layers below
-the prompts cached. The matrix-product rate is that of one large product in our type. Only our
-products with the weights count towards it: attention, norms and activations count as lost time.
+tuned one uses bfloat16 if we do, pads only to the batch's longest caption, and has the layers below
+the prompts cached. The matrix-product rate is that of one large product, forwards and backwards in
+the [types that we use](model.md#precision). Only our products with the weights count towards it:
+attention, norms and activations count as lost time.
 """
 
 from collections.abc import Iterator
@@ -40,10 +41,11 @@ def step_seconds(rivals: Rivals, modality: Modality, scratch: Path) -> float:
 
 
 def peak_rate(rivals: Rivals) -> float:
-    """Operations a second in one large product of the type that we train in."""
+    """Operations a second in one large product, forwards and backwards as in training."""
     linear = Linear(torch.randn(2048, 2048), None, rivals.arithmetic)
-    x = rivals.arithmetic.operand(torch.randn(1024, 2048))
-    return 2 * 1024 * 2048**2 / min(rivals.seconds(lambda: linear(x)) for _ in range(9))
+    x = rivals.arithmetic.operand(torch.randn(1024, 2048)).requires_grad_()
+    times = [rivals.seconds(lambda: torch.autograd.grad(linear(x), x, x)) for _ in range(9)]
+    return 4 * 1024 * 2048**2 / min(times)
 
 
 def compare(rivals: Rivals, modality: Modality, scratch: Path) -> Iterator[Row]:

@@ -42,17 +42,18 @@ def load_backbone(
 ) -> Backbone:
     """The open_clip model ``ARCHITECTURE/TAG``, downloaded unless `weights` names its file.
 
-    `precision` is that of the matrix products: by default bfloat16 where the hardware has it.
+    `precision` is that of the matrix products: by default bfloat16 where the hardware has it, and
+    otherwise float32 with some in 8 bits.
     """
     where = choose_device(str(device))
     if where.type == "cuda":  # cuDNN would plan anew for each length and number of captions.
         torch.backends.cuda.enable_cudnn_sdp(False)
-    if precision == "auto":
+    if free := precision == "auto":
         precision = "bfloat16" if has_native_bfloat16(where) else "float32"
     file = None if weights is None else Path(weights).expanduser().absolute()
     changed = file.stat().st_mtime_ns if file and file.is_file() else None
     with _loading, torch.inference_mode(False):
-        return _load(name, file, changed, Arithmetic(where, getattr(torch, precision)))
+        return _load(name, file, changed, Arithmetic(where, getattr(torch, precision), free))
 
 
 @cache

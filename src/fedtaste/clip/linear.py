@@ -1,12 +1,17 @@
 """Frozen linear maps, on the fastest matrix product that the device has."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from fedtaste.clip.coarse import CoarseProduct
+
+Product = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,8 @@ class Arithmetic:
 
     device: torch.device
     dtype: torch.dtype
+    may_round: bool = False
+    """Whether 8-bit products are allowed where they are faster."""
 
     @property
     def float32(self) -> "Arithmetic":
@@ -34,6 +41,10 @@ class Arithmetic:
             and hasattr(torch.ops.mkldnn, "_linear_pointwise")
             and (self.dtype == torch.float32 or has_native_bfloat16(self.device))
         )
+
+    @property
+    def gains_from_8_bits(self) -> bool:
+        return self.may_round and self.dtype == torch.float32 and self.packs_weights
 
     def operand(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, self.dtype).contiguous()
@@ -67,7 +78,7 @@ class Linear:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 64)
         convert = arithmetic.exact if self._packed else arithmetic.operand
         self._bias = None if bias is None else convert(bias)
-        self._transposed: Linear | None = None
+        self._transposed: Product | None = None
         self._lock = threading.Lock()
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -83,11 +94,26 @@ class Linear:
         y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
         return y
 
-    def transposed(self) -> "Linear":
+    def coarse(self, period: int) -> Product:
+        """The same map in 8 bits and without gradients, but exact in one row of each `period`."""
+        product = CoarseProduct(self._weight.to_dense(), self._bias)
+
+        def mostly_coarse(x: Tensor) -> Tensor:
+            y = product(x)
+            y[::period] = self(x[::period])
+            return y
+
+        return mostly_coarse
+
+    def transposed(self) -> Product:
         """Packed when first needed: layers below the prompts never run backwards."""
         with self._lock:
             if self._transposed is None:
-                self._transposed = Linear(self._weight.to_dense().T, None, self._arithmetic)
+                weight, arithmetic = self._weight.to_dense().T, self._arithmetic
+                if arithmetic.gains_from_8_bits:  # A batch's own noise is far above this error.
+                    self._transposed = CoarseProduct(weight, None)
+                else:
+                    self._transposed = Linear(weight, None, arithmetic).packed_product
             return self._transposed
 
 
@@ -99,4 +125,4 @@ class _PackedProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.linear.transposed().packed_product(gradient.contiguous()), None
+        return ctx.linear.transposed()(gradient.contiguous()), None
