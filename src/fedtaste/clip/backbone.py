@@ -43,7 +43,7 @@ def load_backbone(
     """The open_clip model ``ARCHITECTURE/TAG``, downloaded unless `weights` names its file.
 
     `precision` is that of the matrix products: by default bfloat16 where the hardware has it, and
-    otherwise float32 with some in 8 bits.
+    otherwise float32, with gradients in 8 bits.
     """
     where = choose_device(str(device))
     if where.type == "cuda":  # cuDNN would plan anew for each length and number of captions.

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,8 +38,6 @@ class Checkpoint:
     weights: dict[str, Tensor]
     digest: str
     """Covers every weight and setting that an embedding depends on."""
-    tolerant_layers: Sequence[int]
-    """The image layers whose products have been measured to hold the scores in 8 bits."""
 
 
 def read_checkpoint(name: str, file: Path | None) -> Checkpoint:
@@ -80,9 +77,8 @@ def read_checkpoint(name: str, file: Path | None) -> Checkpoint:
             f"the file comes from, or {family}/{LOCAL} ({family}{_QUICK}/{LOCAL} if it was "
             "trained with QuickGELU)."
         )
-    tolerant = range(4, 12) if is_openai else ()
     contents.update(repr((family, quick, preprocessing)).encode())
-    return Checkpoint(config, preprocessing, weights, contents.hexdigest(), tolerant)
+    return Checkpoint(config, preprocessing, weights, contents.hexdigest())
 
 
 def _plain_vit(name: str, architecture: str) -> dict[str, Any]:

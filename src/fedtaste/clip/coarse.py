@@ -1,4 +1,7 @@
-"""Products in 8-bit integers, which a CPU without bfloat16 does twice as fast as in float32."""
+"""Products in 8-bit integers, which a CPU without bfloat16 does twice as fast as in float32.
+
+They are for gradients only. In embeddings, rounding would move R@1 sum by half a point either way.
+"""
 
 import torch
 from torch import Tensor
@@ -7,9 +10,9 @@ _TINY = 1e-30
 
 
 class CoarseProduct:
-    """About ``x @ weight.T + bias`` on float32 [n, inputs], without gradients."""
+    """About ``x @ weight.T`` on float32 [n, inputs]."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, weight: Tensor) -> None:
         # AVX2 adds two neighbouring products in 16 bits, so each pair must fit 8 bits together.
         pairs = weight[:, :-1:2] + weight[:, 1::2]
         self._steps = torch.cat([weight, pairs], 1).abs().amax(1).clamp_min(_TINY) / 127
@@ -17,14 +20,12 @@ class CoarseProduct:
         self._packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8).contiguous(), None)
         self._sums = (levels.sum(1) * self._steps)[None]
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self._bias = bias
 
     def __call__(self, x: Tensor) -> Tensor:
-        # Each row has its own scale, so that its result does not depend on the others.
+        # Each row has its own scale, since one sample's gradient can dwarf another's.
         low = x.amin(1, keepdim=True)
         step = (x.amax(1, keepdim=True) - low).clamp_min_(_TINY).div_(255)
         levels = (x - low).div_(step).round_().to(torch.uint8)
         operands = levels, 1.0, 0, self._packed, self._steps, self._zeros, None
         y: Tensor = torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, x.dtype, "none", [], "")
-        y.mul_(step).addmm_(low, self._sums)
-        return y if self._bias is None else y.add_(self._bias)
+        return y.mul_(step).addmm_(low, self._sums)

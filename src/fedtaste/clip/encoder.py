@@ -38,7 +38,7 @@ class Encoder:
         self._cache = cache
         arithmetic = tower.arithmetic
         scope = f"{backbone.digest} {modality} {depth} {arithmetic.device.type} {arithmetic.dtype}"
-        self._scope = hashlib.sha256(f"{scope} {list(tower.coarse_layers)}".encode()).digest()
+        self._scope = hashlib.sha256(scope.encode()).digest()
 
     def prepare(self, items: Sequence[Item], progress: Progress | None = None) -> Activations:
         """The activations of `items`, row for row. Each distinct item is encoded at most once."""

@@ -66,7 +66,7 @@ def _encode_block(
     )
     x = tower.first_states(inputs, rows)  # [rows, width]
     for index in range(tower.layers):
-        layer = tower.frozen_layer(index)
+        layer = tower.layer(index)
         normed = arithmetic.operand(layer.before_attention(x))
         query = layer.query(normed)
         attended = _attend(tower, query, layer.key(normed), layer.value(normed), lengths)
@@ -75,7 +75,7 @@ def _encode_block(
         elif index > first_prompted:
             tokens[index - first_prompted - 1] = normed
         if index == tower.layers - 1:  # Nothing reads the other tokens after this.
-            x, attended, layer = x[pooled], attended[pooled], tower.layer(index)
+            x, attended = x[pooled], attended[pooled]
         x = layer.finish(x, attended)
 
     vectors = torch.cat([tower.project(x), *start], dim=1).cpu().numpy()

@@ -1,6 +1,5 @@
 """One frozen transformer layer, with its weights arranged for speed."""
 
-import copy
 from collections.abc import Mapping
 
 import torch.nn.functional as F
@@ -54,14 +53,6 @@ class Layer:
         self._quick_gelu = quick_gelu
         self._expand = linear("mlp.c_fc.", after=slope)
         self._contract = linear("mlp.c_proj.", 1 / slope, weights.get("ls_2.gamma", 1.0))
-
-    def coarse(self, period: int) -> "Layer":
-        """A twin whose linear maps are `Linear.coarse`."""
-        twin = copy.copy(self)
-        for name, part in vars(self).items():
-            if isinstance(part, Linear):
-                setattr(twin, name, part.coarse(period))
-        return twin
 
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
         """The layer's output [n, width], from its input and its heads' outputs side by side."""

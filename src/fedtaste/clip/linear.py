@@ -21,7 +21,7 @@ class Arithmetic:
     device: torch.device
     dtype: torch.dtype
     may_round: bool = False
-    """Whether 8-bit products are allowed where they are faster."""
+    """Whether gradients may be multiplied in 8 bits where that is faster."""
 
     @property
     def float32(self) -> "Arithmetic":
@@ -94,24 +94,13 @@ class Linear:
         y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
         return y
 
-    def coarse(self, period: int) -> Product:
-        """The same map in 8 bits and without gradients, but exact in one row of each `period`."""
-        product = CoarseProduct(self._weight.to_dense(), self._bias)
-
-        def mostly_coarse(x: Tensor) -> Tensor:
-            y = product(x)
-            y[::period] = self(x[::period])
-            return y
-
-        return mostly_coarse
-
     def transposed(self) -> Product:
         """Packed when first needed: layers below the prompts never run backwards."""
         with self._lock:
             if self._transposed is None:
                 weight, arithmetic = self._weight.to_dense().T, self._arithmetic
                 if arithmetic.gains_from_8_bits:  # A batch's own noise is far above this error.
-                    self._transposed = CoarseProduct(weight, None)
+                    self._transposed = CoarseProduct(weight)
                 else:
                     self._transposed = Linear(weight, None, arithmetic).packed_product
             return self._transposed

@@ -29,8 +29,6 @@ class Tower(ABC):
     shortest: int
     """The fewest tokens that an item usually has."""
     longest: int
-    coarse_layers: Sequence[int] = ()
-    """Those in which the frozen pass multiplies patches in 8 bits."""
 
     def __init__(
         self, checkpoint: Checkpoint, arithmetic: Arithmetic, prefix: str, layers: int, heads: int
@@ -48,7 +46,6 @@ class Tower(ABC):
         self.embedding_size = projection.shape[1]
         self._projection = Linear(projection.T, None, arithmetic.float32)
         self._built: dict[int, Layer] = {}
-        self._coarse: dict[int, Layer] = {}
         self._lock = threading.Lock()
 
     def layer(self, index: int) -> Layer:
@@ -64,18 +61,6 @@ class Tower(ABC):
                 quick_gelu = self._checkpoint.config["quick_gelu"]
                 self._built[index] = Layer(weights, self.heads, quick_gelu, self.arithmetic)
             return self._built[index]
-
-    def frozen_layer(self, index: int) -> Layer:
-        """The layer as the frozen pass runs it, on items end to end.
-
-        In a coarse one the pooled token stays exact. It averages over the patches, so that their
-        errors mostly cancel.
-        """
-        layer = self.layer(index)
-        with self._lock:
-            if index in self.coarse_layers and index not in self._coarse:
-                self._coarse[index] = layer.coarse(self.longest)
-            return self._coarse.get(index, layer)
 
     def project(self, pooled: Tensor) -> Tensor:
         """Unit embeddings [n, embedding size] from the pooled token's last state [n, width]."""
@@ -102,8 +87,6 @@ class ImageTower(Tower):
         heads = config["width"] // config.get("head_width", 64)
         super().__init__(checkpoint, arithmetic, "visual.", config["layers"], heads)
         self.shortest = self.longest
-        if arithmetic.gains_from_8_bits:
-            self.coarse_layers = checkpoint.tolerant_layers
         self._image_size = config["image_size"]
         self._patch_size = config["patch_size"]
         # In bfloat16 this one product would cause more error than all the layers together.
