@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedtaste.command_line import with_settings
+from fedtaste.data.sample import Modality, Sample
 from fedtaste.errors import FedTasteError
 from fedtaste.settings import ColumnSettings, Configuration
 
 if TYPE_CHECKING:
     from fedtaste.clip.cache import ActivationCache
     from fedtaste.clip.model import Model
-    from fedtaste.data.sample import Sample
     from fedtaste_workbench.display import Display
 
 
@@ -37,6 +37,7 @@ Split = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 GALLERY = Path("gallery.safetensors")
+_AMONG: dict[Among, Modality] = {Among.images: "image", Among.texts: "text"}
 _MODEL = ("weights", "device", "cache_dir")
 
 
@@ -81,7 +82,7 @@ def embed(
 ) -> None:
     """Embed images and texts once, into a gallery for search or for a vector index."""
     from fedtaste.clip.evaluation import choose_split
-    from fedtaste.clip.gallery import embed_gallery, is_gallery, write_gallery
+    from fedtaste.clip.gallery import embed_gallery, is_gallery, named_items, write_gallery
     from fedtaste_workbench.display import Display
 
     if out is None and GALLERY.exists():
@@ -92,7 +93,7 @@ def embed(
     display, model = Display(), _load(run, settings)
     _, samples = choose_split(_read(data, settings, display), split)
     out.parent.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long part.
-    gallery = embed_gallery(model, samples, task=display.task)
+    gallery = embed_gallery(model, named_items(samples), task=display.task)
     write_gallery(gallery, out)
     print(f"{out}: {len(gallery.names['image']):,} images, {len(gallery.names['text']):,} texts")
 
@@ -120,7 +121,7 @@ def search(
         raise FedTasteError("Give one query: --text or --image.")
     if gallery and data:
         raise FedTasteError("Search a --gallery or --data, not both.")
-    from fedtaste.clip.gallery import embed_gallery, read_gallery
+    from fedtaste.clip.gallery import default_among, embed_gallery, named_items, read_gallery
     from fedtaste.data.notices import printable
     from fedtaste.data.tokens import is_cut
     from fedtaste_workbench.display import Display
@@ -129,16 +130,16 @@ def search(
     query = model.encode_image(image) if image else model.encode_text(text or "")
     if text and is_cut(text):
         display.say(["The query is cut at CLIP's limit of 77 tokens."])
+    modality: Modality = "image" if image else "text"
+    wanted = None if among is None else _AMONG[among]
     if data:
-        found = embed_gallery(model, _read(data, settings, display), _cache(settings), display.task)
+        items = named_items(_read(data, settings, display))
+        wanted = wanted or default_among(modality, items)
+        items = {kind: named if kind == wanted else {} for kind, named in items.items()}
+        found = embed_gallery(model, items, _cache(settings), display.task)
     else:
         found = read_gallery(gallery or GALLERY, model)
-    hits = found.search(
-        "image" if image else "text",
-        query,
-        top,
-        None if among is None else "image" if among is Among.images else "text",
-    )
+    hits = found.search(modality, query, top, wanted)
     if as_json:
         print(json.dumps([{"score": hit.score, hit.modality: hit.name} for hit in hits], indent=2))
     else:
@@ -200,7 +201,7 @@ def _cache(settings: Configuration) -> "ActivationCache":
     return ActivationCache(settings.cache_dir, settings.cache_gb)
 
 
-def _read(path: Path, settings: Configuration, display: "Display") -> list["Sample"]:
+def _read(path: Path, settings: Configuration, display: "Display") -> list[Sample]:
     from fedtaste.data.reading import Columns, read_dataset
 
     dataset = read_dataset(path, Columns.of(settings), cache_dir=settings.cache_dir)

@@ -150,8 +150,9 @@ def _strata(
             if bool(sample.texts) == (modality == "text")
         }
         if items:
-            # The depth is fixed so that the partition is the same for every method and setting.
-            encoder = Encoder(backbone, modality, 1, cache)
+            # Frozen features are the same at any depth, and at this one the nodes reuse the work.
+            depth = min(settings.prompt_depth, backbone.towers[modality].layers)
+            encoder = Encoder(backbone, modality, depth, cache)
             with display.task(f"Clustering {modality}s") as progress:
                 features[list(items)] = encoder.prepare(list(items.values()), progress).frozen.cpu()
     return dealing.strata_from_features(features, settings.seed)

@@ -5,7 +5,7 @@ For each modality the file has ``MODALITY.embeddings``, folded as by `Model.fold
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +25,9 @@ from fedtaste.structure.calibration import OTHER, Floats
 
 FORMAT_VERSION = 1
 _KEY = "fedtaste.gallery"
+
+Items = dict[Modality, dict[str, Item]]
+"""Images and texts by their names."""
 
 
 class Hit(NamedTuple):
@@ -46,7 +49,7 @@ class Gallery:
 
         Calibration is between modalities, so within one the score is the plain cosine.
         """
-        among = among or (OTHER[modality] if self.names[OTHER[modality]] else modality)
+        among = among or default_among(modality, self.names)
         if not self.names[among]:
             raise FedTasteError(f"The gallery holds no {among}s. Leave out --among.")
         if among == modality:
@@ -57,22 +60,23 @@ class Gallery:
         return [Hit(float(scores[row]), among, self.names[among][row]) for row in best]
 
 
-def embed_gallery(
-    model: Model,
-    samples: Sequence[Sample],
-    cache: ActivationCache | None = None,
-    task: Task = no_bar,
-) -> Gallery:
+def default_among(query: Modality, held: Mapping[Modality, Sized]) -> Modality:
+    return OTHER[query] if held[OTHER[query]] else query
+
+
+def named_items(samples: Sequence[Sample]) -> Items:
     """Each image and distinct text once. An image inside a data file is named by its number."""
     images = {
         sample.image if isinstance(sample.image, str) else f"sample {number}": sample.image
         for number, sample in enumerate(samples, 1)
         if sample.image is not None
     }
-    items: dict[Modality, dict[str, Item]] = {
-        "image": images,
-        "text": {text: text for sample in samples for text in sample.texts},
-    }
+    return {"image": images, "text": {text: text for sample in samples for text in sample.texts}}
+
+
+def embed_gallery(
+    model: Model, items: Items, cache: ActivationCache | None = None, task: Task = no_bar
+) -> Gallery:
     embeddings = {}
     for modality, named in items.items():
         with task(f"Encoding {modality}s") as progress:

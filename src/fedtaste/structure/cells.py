@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from fedtaste.structure.calibration import Floats
 
@@ -105,6 +104,8 @@ def _cut(features: Floats, items: Indices, rows: Indices, size: int) -> list[lis
 
 def _tightened(cells: Indices, similarity: Floats, items: Indices) -> Indices:
     """The last cells get what is left, so all give up one member at a time to be dealt anew."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and only nodes need it
+
     size = cells.shape[1]
     turns = np.random.default_rng(0)
     for _ in range(_EXCHANGES if len(cells) > 1 and size > 1 else 0):
