@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import open_clip
 import pytest
@@ -12,6 +14,7 @@ from fedtaste.data.images import open_image
 from fedtaste.data.reading import read_dataset
 from fedtaste.errors import FedTasteError
 from fedtaste.scores import retrieval_scores
+from fedtaste.spare_cores import lend
 from tiny_clip import TEXTS, make_images, make_tiny_clip
 
 ITEMS = {"image": make_images(5), "text": TEXTS}
@@ -139,6 +142,25 @@ def test_a_record_does_not_depend_on_its_company(backbone, modality):
         alone = encoder.prepare([item])
         assert torch.equal(alone.frozen[0], together.frozen[row])
         assert torch.equal(alone.embed([0], prompts), together.embed([row], prompts))
+
+
+def test_spare_cores_change_no_bit(backbone):
+    texts = [f"{'x ' * (number % 20)}{number}" for number in range(500)]
+    activations = Encoder(backbone, "text", 3, None).prepare(texts)
+    prompts, helpers = random_prompts(backbone, "text", 3), []
+    with (
+        ThreadPoolExecutor(3, initializer=helpers.append, initargs=[None]) as spare,
+        ThreadPoolExecutor(1, initializer=lend, initargs=[spare]) as node,
+    ):
+        spread = node.submit(activations.embed_all, prompts).result()
+    assert helpers and not spread.requires_grad
+    assert torch.equal(spread, activations.embed_all(prompts))
+
+
+@both_towers
+def test_frozen_embeddings_and_so_partitions_do_not_depend_on_the_depth(modality):
+    encoders = (Encoder(load_backbone(), modality, depth, None) for depth in (1, 6))
+    assert torch.equal(*(encoder.prepare(ITEMS[modality]).frozen for encoder in encoders))
 
 
 @both_towers

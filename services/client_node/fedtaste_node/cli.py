@@ -1,5 +1,6 @@
 """The ``fedtaste-node`` command. Imports wait until needed, so that ``--help`` is quick."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -61,4 +62,8 @@ def join(
 
 
 def main() -> None:
+    # torch's idle threads spin 30 times as long by default, which more than halves the speed of
+    # nodes that share their cores.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     run(app)

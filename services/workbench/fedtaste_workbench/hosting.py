@@ -12,6 +12,7 @@ from fedtaste.data.sample import Sample
 from fedtaste.invitation import Invitation
 from fedtaste.methods.method import Job
 from fedtaste.settings import Configuration
+from fedtaste.spare_cores import lend
 from fedtaste_node.connection import take_part
 from fedtaste_node.node import Node
 from fedtaste_node.roles import create_worker
@@ -82,9 +83,16 @@ def in_threads(crew: Crew, create_node: Callable[..., Node] = Node) -> Iterator[
 
     cores = torch.get_num_threads()
     count = max(1, min(cores, len(crew.parts.keys() - {TEST}), MAX_WORKERS))
-    executor = ThreadPoolExecutor(count, "worker", torch.set_num_threads, (cores // count,))
+    spare = ThreadPoolExecutor(count, "spare", torch.set_num_threads, (cores // count,))
+
+    def equip() -> None:
+        torch.set_num_threads(cores // count)
+        lend(spare)
+
+    executor = ThreadPoolExecutor(count, "worker", equip)
     try:
         yield Threads(crew, executor, create_node)
     finally:
         executor.shutdown(cancel_futures=True)
+        spare.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

@@ -12,11 +12,12 @@ from fedtaste.clip.readout import read_out
 from fedtaste.clip.records import Batch, Layout
 from fedtaste.clip.towers import Item
 from fedtaste.errors import FedTasteError
+from fedtaste.spare_cores import spread
 
 Rows = Sequence[int] | np.ndarray | Tensor
 """Positions among the prepared items. Keep them on the host: a GPU would have to be waited for."""
 
-_BATCH = {"cpu": 64, "cuda": 1024}
+_BATCH = {"cpu": 128, "cuda": 1024}
 
 
 class Activations:
@@ -60,11 +61,12 @@ class Activations:
         records, inverse = np.unique(self._records(rows), return_inverse=True)
         order = np.argsort(self._lengths[records], kind="stable")
         embeddings = self.frozen.new_empty((len(records), self.frozen.shape[1]))
-        size = _BATCH[self._device.type]
-        for first in range(0, len(order), size):
-            chosen = order[first : first + size]
-            batch = self._batch(records[chosen])
-            embeddings[torch.from_numpy(chosen)] = read_out(self._layout.tower, batch, prompts)
+        tower, size = self._layout.tower, _BATCH[self._device.type]
+        batches = [order[first : first + size] for first in range(0, len(order), size)]
+        fixed = prompts.detach()  # Other threads have gradients on.
+        parts = spread(lambda at: read_out(tower, self._batch(records[at]), fixed), batches)
+        for chosen, part in zip(batches, parts, strict=True):
+            embeddings[torch.from_numpy(chosen)] = part
         return embeddings[torch.from_numpy(inverse)]
 
     def keep_on_device(self) -> None:
