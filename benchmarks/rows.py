@@ -67,8 +67,12 @@ def seconds(work: Callable[[], object]) -> float:
 
 def peak_mb(process: int | str = "self") -> float:
     """The most resident memory that a process has had. Unlike ru_maxrss, it is not inherited."""
+    return status_mb("VmHWM", process)
+
+
+def status_mb(field: str, process: int | str = "self") -> float:
     status = Path(f"/proc/{process}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
