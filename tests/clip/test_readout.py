@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import open_clip
@@ -144,16 +145,25 @@ def test_a_record_does_not_depend_on_its_company(backbone, modality):
         assert torch.equal(alone.embed([0], prompts), together.embed([row], prompts))
 
 
+@pytest.mark.parametrize(("items", "rows"), [(["a"], 8), (list("abcde"), 40), (["x " * 90], 80)])
+def test_a_query_pays_only_for_its_own_tokens(backbone, monkeypatch, items, rows):
+    tower, encoder = backbone.towers["text"], Encoder(backbone, "text", 3, None)
+    steady = encoder.prepare(items).frozen
+    monkeypatch.setattr(tower, "first_states", spy := Mock(wraps=tower.first_states))
+    assert torch.allclose(encoder.prepare(items, steady=False).frozen, steady, atol=0.02)
+    assert spy.call_args.args[1] == rows
+
+
 def test_spare_cores_change_no_bit(backbone):
     texts = [f"{'x ' * (number % 20)}{number}" for number in range(500)]
     activations = Encoder(backbone, "text", 3, None).prepare(texts)
-    prompts, helpers = random_prompts(backbone, "text", 3), []
+    prompts, started = random_prompts(backbone, "text", 3), []
     with (
-        ThreadPoolExecutor(3, initializer=helpers.append, initargs=[None]) as spare,
+        ThreadPoolExecutor(3, initializer=started.append, initargs=[None]) as spare,
         ThreadPoolExecutor(1, initializer=lend, initargs=[spare]) as node,
     ):
         spread = node.submit(activations.embed_all, prompts).result()
-    assert helpers and not spread.requires_grad
+    assert started and not spread.requires_grad
     assert torch.equal(spread, activations.embed_all(prompts))
 
 

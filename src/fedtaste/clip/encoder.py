@@ -40,8 +40,13 @@ class Encoder:
         scope = f"{backbone.digest} {modality} {depth} {arithmetic.device.type} {arithmetic.dtype}"
         self._scope = hashlib.sha256(scope.encode()).digest()
 
-    def prepare(self, items: Sequence[Item], progress: Progress | None = None) -> Activations:
-        """The activations of `items`, row for row. Each distinct item is encoded at most once."""
+    def prepare(
+        self, items: Sequence[Item], progress: Progress | None = None, *, steady: bool = True
+    ) -> Activations:
+        """The activations of `items`, row for row. Each distinct item is encoded at most once.
+
+        `steady` is as for `encode_records`. What goes into a cache always is.
+        """
         index: dict[bytes, int] = {}
         keys = {item: self._key(item) for item in dict.fromkeys(items)}
         record_of_row = np.array([index.setdefault(keys[i], len(index)) for i in items], np.int64)
@@ -64,7 +69,7 @@ class Encoder:
         done = sum(note(key, place.read(), place) for key, place in cached)
         report(done, len(items))
         missing = [distinct[at] for at in np.flatnonzero(sizes == 0)]
-        for block in encode_records(self._layout, missing):
+        for block in encode_records(self._layout, missing, steady or self._cache is not None):
             records = {keys[missing[at]]: record for at, record in block.items()}
             kept = self._cache.add(records) if self._cache else records
             done += sum(note(key, record, kept.get(key)) for key, record in records.items())

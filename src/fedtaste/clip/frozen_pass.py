@@ -5,6 +5,7 @@ packed end to end into blocks of one fixed shape, so that a record is the same t
 whichever items it was encoded with, and a run's result does not depend on what was cached.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -21,8 +22,13 @@ _BLOCK_TOKENS = {"cpu": 512, "cuda": 12_800}
 _SORTED_TOGETHER = 16_384
 
 
-def encode_records(layout: Layout, items: Sequence[Item]) -> Iterator[dict[int, np.ndarray]]:
-    """The items' records by position in `items`, a block at a time."""
+def encode_records(
+    layout: Layout, items: Sequence[Item], steady: bool = True
+) -> Iterator[dict[int, np.ndarray]]:
+    """The items' records by position in `items`, a block at a time.
+
+    Unless `steady`, blocks shrink to fit: a lone item is far quicker, but its last bits may differ.
+    """
     tower = layout.tower
     rows = max(_BLOCK_TOKENS[tower.arithmetic.device.type], tower.longest)
     rows -= rows % tower.shortest
@@ -30,9 +36,10 @@ def encode_records(layout: Layout, items: Sequence[Item]) -> Iterator[dict[int, 
         chunk = items[first : first + _SORTED_TOGETHER]
         lengths, inputs = zip(*map(tower.measure, chunk), strict=True)
         for block in _blocks(lengths, rows, tower.shortest):
-            records = _encode_block(
-                layout, [inputs[i] for i in block], [lengths[i] for i in block], rows
-            )
+            sizes = [lengths[i] for i in block]
+            needed = max(len(block), math.ceil(sum(sizes) / tower.shortest)) * tower.shortest
+            chosen = [inputs[i] for i in block]
+            records = _encode_block(layout, chosen, sizes, rows if steady else needed)
             yield {first + i: record for i, record in zip(block, records, strict=True)}
 
 

@@ -97,7 +97,7 @@ class Model:
             def report(done: int, _: int, first: int = first) -> None:
                 progress(first + done, len(distinct))
 
-            activations = encoder.prepare(distinct[first : first + step], report)
+            activations = encoder.prepare(distinct[first : first + step], report, steady=False)
             both[0, first : first + step] = activations.frozen.cpu().numpy()
             both[1, first : first + step] = activations.embed_all(prompts).cpu().numpy()
         rows = [places[item] for item in items]
