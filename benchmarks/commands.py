@@ -2,7 +2,7 @@
 
 Whole commands, from start to exit, with warm caches. The small input is 50 COCO images with their
 captions, and the large one is Flickr8k: 4,700 images and 23,500 captions. `evaluate` and `report`
-use its 1,000 test images, and `search` all of it, without a stored gallery. The graph methods run
+use its 1,000 test images, and `search` all 4,700, without a stored gallery. The graph methods run
 with their defaults on Cora and on PubMed, in one process that has already started.
 """
 

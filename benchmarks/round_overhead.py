@@ -1,8 +1,9 @@
 """Round overhead
 
 Eight node processes each get 400 KB and return 400 KB, with no training, on loopback. The figure is
-the mean round of 200, after 20 to warm up. Ours are the real `serve` and `join` commands with the
-tests' toy method: TLS, each update checked, and each round flushed to disk before the next begins.
+the mean round of 200, after 20 to warm up, in the median of five turns each. Ours are the real
+`serve` and `join` commands with the tests' toy method: TLS, each update checked, and each round
+flushed to disk before the next begins.
 Flower runs FedAvg and stores nothing. Its deprecated gRPC streaming API, with TLS, is the fair
 rival. SuperLink, its current API, polls and starts a process for each message; it runs without
 TLS, and the second of two rounds counts.
@@ -14,6 +15,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +28,7 @@ from processes import Shell, finished_rounds, free_port, wait_until
 from toy_federation import ToyFederation
 
 NODES, SIZE = 8, 100_000
-WARM, ROUNDS = 20, 220
+WARM, ROUNDS, TURNS = 20, 220, 5
 TARGET = 2
 
 FLOWER = ROOT / "benchmarks/peers/flower_round.py"
@@ -131,13 +133,15 @@ def round_ends(folder: Path) -> list[float]:
 
 
 def measure(scratch: Path) -> Iterator[Row]:
-    for name in "ours", "streaming", "superlink":
-        (scratch / name).mkdir()
-    path, ours = "A round of 8 nodes, 400 KB each way", our_round(scratch / "ours")
-    theirs = streaming_round(scratch / "streaming")
+    def folder() -> Path:
+        return Path(tempfile.mkdtemp(dir=scratch))
+
+    turns = [(our_round(folder()), streaming_round(folder())) for _ in range(TURNS)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    path = "A round of 8 nodes, 400 KB each way"
     figures = f"{1000 * ours:.1f} ms, {1000 * theirs:.1f} ms"
     yield at_least(TARGET, theirs / ours, path, "Flower's gRPC streaming API", figures)
-    theirs = superlink_round(scratch / "superlink")
+    theirs = superlink_round(folder())
     figures = f"{1000 * ours:.1f} ms, {theirs:.1f} s"
     yield at_least(None, theirs / ours, path, "Flower's SuperLink", figures)
 

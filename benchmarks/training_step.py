@@ -10,6 +10,7 @@ attention, norms and activations count as lost time.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from stock_clip import BATCH, LENGTH, Rivals, made_up_items, rivals_from_argumen
 
 from fedtaste.clip.cache import ActivationCache
 from fedtaste.clip.encoder import Encoder
-from fedtaste.clip.linear import Linear
+from fedtaste.clip.linear import Linear, Product
 from fedtaste.data.sample import MODALITIES, Modality
 
 CPU_TARGET, GPU_TARGET = 70, 20
@@ -41,11 +42,15 @@ def step_seconds(rivals: Rivals, modality: Modality, scratch: Path) -> float:
 
 
 def peak_rate(rivals: Rivals) -> float:
-    """Operations a second in one large product, forwards and backwards as in training."""
-    linear = Linear(torch.randn(2048, 2048), None, rivals.arithmetic)
-    x = rivals.arithmetic.operand(torch.randn(1024, 2048)).requires_grad_()
-    times = [rivals.seconds(lambda: torch.autograd.grad(linear(x), x, x)) for _ in range(9)]
-    return 4 * 1024 * 2048**2 / min(times)
+    """Operations a second in one large product, forwards and backwards, by the faster library."""
+    x = rivals.arithmetic.operand(torch.randn(2048, 2048))
+    linear = Linear(x, None, rivals.arithmetic)
+    backwards = linear.transposed() if rivals.arithmetic.packs_weights else linear
+
+    def fastest(ours: Product) -> float:
+        return min(rivals.typical(partial(product, x), 5) for product in (ours, x.matmul))
+
+    return 4 * 2048**3 / (fastest(linear) + fastest(backwards))
 
 
 def compare(rivals: Rivals, modality: Modality, scratch: Path) -> Iterator[Row]:
