@@ -67,7 +67,7 @@ def our_round(folder: Path) -> float:
         federation = ToyFederation(shell)
         server = federation.serve(nodes=NODES, rounds=ROUNDS)
         for number in range(NODES):
-            federation.join(f"node-{number}")
+            federation.join(f"node-{number}", idle=True)
         server.succeeds()
     records = finished_rounds(federation.run)[WARM + 1 :]
     assert all(len(record["nodes"]) == NODES for record in records)

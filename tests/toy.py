@@ -80,6 +80,8 @@ class ToyWorker:
         while "limit" in self.data and round > int(Path(self.data["limit"]).read_text()):
             time.sleep(0.01)
         vector = tensors.decode(task.image_prompts, [SIZE], "the vector")
+        if self.data.get("idle"):  # one pass over the vector, like the rival's node in benchmarks
+            return RetrievalParcel(image_prompts=tensors.encode(round - vector))
         update = self.noise * (round % 7) - 0.01 * vector + float(self.data.get("offset", 0))
         return RetrievalParcel(image_prompts=tensors.encode(update))
 
