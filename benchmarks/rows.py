@@ -35,7 +35,8 @@ class Row:
 
 def at_least(target: float | None, ratio: float, path: str, against: str, figures: str) -> Row:
     """A ratio by which we should lead. ``figures`` gives both sides, ours first."""
-    measured = f"{ratio:,.{1 if ratio < 100 else 0}f}× ({figures})"
+    close = target is not None and abs(ratio - target) < 0.1
+    measured = f"{ratio:,.{2 if close else 1 if ratio < 100 else 0}f}× ({figures})"
     if target is None:
         return Row(path, against, measured)
     return Row(path, against, measured, f"{target:g}×", bool(ratio >= target))

@@ -37,10 +37,12 @@ BENCHMARKS = (
 
 
 def machine() -> str:
-    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: ")
+    facts = Path("/proc/cpuinfo").read_text()
+    cpu = facts.partition("model name")[2].splitlines()[0].strip("\t: ")
+    bfloat16 = "with" if "avx512_bf16" in facts else "without"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "numpy", "grpcio"))
     return (
-        f"{len(os.sched_getaffinity(0))} cores of an {cpu} and "
+        f"{len(os.sched_getaffinity(0))} cores of an {cpu} {bfloat16} bfloat16 and "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, with Python "
         f"{platform.python_version()}, {libraries}"
     )

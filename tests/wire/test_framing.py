@@ -33,11 +33,15 @@ def test_chunks_must_fit_their_message(chunk):
 
 def test_every_byte_has_one_kind():
     prompts = tensors.encode([0.0] * 100)
-    parcel = Parcel(retrieval=RetrievalParcel(image_prompts=prompts))
+    parcel = Parcel(retrieval=RetrievalParcel(image_prompts=prompts, text_prompts=prompts))
     message = AggregatorMessage(task=Task(round=1, phase="train", parcel=parcel))
     size = message.ByteSize()
     # 400 bytes of data after 3 of tag and length; 3 for the shape, and 2 for the encoding.
-    assert bytes_by_kind(message, size) == {"image_prompts": 408, "control": size - 408}
+    both = {"image_prompts": 408, "text_prompts": 408}
+    assert bytes_by_kind(message, size) == {**both, "control": size - 816}
+    # Alone, it also has four nested tags and lengths. The round takes 2 bytes, and the phase 7.
+    message.task.parcel.retrieval.ClearField("text_prompts")
+    assert bytes_by_kind(message, message.ByteSize()) == {"image_prompts": 420, "control": 9}
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(["image_prompts", "text_prompts"]), st.booleans())))

@@ -66,13 +66,21 @@ class Assembler(Generic[M]):
 
 
 def bytes_by_kind(message: M, size: int) -> Counter[str]:
-    """Share out a message's ``size`` between its parcel's fields. The rest is ``control``."""
+    """Share out a message's ``size`` between its parcel's fields. The rest is ``control``.
+
+    Protobuf measures a field by serializing it again. So a lone one gets what the header leaves,
+    which includes the few bytes that frame it.
+    """
     body = message.WhichOneof("body")
     kinds: Counter[str] = Counter()
     if body in ("ready", "task", "result"):
         inner = getattr(message, body)
-        for name, value in contents(inner if body == "ready" else inner.parcel).items():
-            kinds[name] = value.ByteSize()
+        fields = contents(inner if body == "ready" else inner.parcel)
+        if len(fields) == 1 and body != "ready":
+            header = {f.name: value for f, value in inner.ListFields() if f.name != "parcel"}
+            kinds.update(dict.fromkeys(fields, size - type(inner)(**header).ByteSize()))
+        else:
+            kinds.update({name: value.ByteSize() for name, value in fields.items()})
     rest = {"heartbeat": "heartbeat", "done": "model"}.get(body or "", "control")
     kinds[rest] += size - kinds.total()
     return +kinds

@@ -1,13 +1,17 @@
 """A job's parcel inside the Parcel message, without the fields that the node already has."""
 
-import hashlib
+import secrets
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import xxhash
 from google.protobuf.message import Message
 
 from fedtaste.errors import Rejected
 from fedtaste.wire.v1.federation_pb2 import Parcel
+
+_SEED = secrets.randbits(64)
+"""Of digests that never leave the process, so that no node can foresee them."""
 
 
 def wrap(job: str, inner: Any) -> Parcel:
@@ -32,7 +36,7 @@ def contents(parcel: Parcel) -> dict[str, Message]:
 
 def digests(inner: Message) -> dict[str, bytes]:
     return {
-        name: hashlib.sha256(value.SerializeToString(deterministic=True)).digest()
+        name: xxhash.xxh3_128_digest(value.SerializeToString(deterministic=True), _SEED)
         for name, value in fields(inner).items()
     }
 
