@@ -74,7 +74,8 @@ def test_seeded_faults_change_neither_the_model_nor_the_ledger(federation):
         moved[entry.round, entry.direction] += entry.bytes
         if (entry.direction, entry.kind) == ("up", "image_prompts"):
             uploads[entry.round, entry.node] += entry.bytes
-    assert uploads == {(number, name): 4009 for number in range(1, rounds + 1) for name in names}
+    size = 4000 + 9 + 12  # the values, the rest of the tensor and, as it is alone, its framing
+    assert uploads == {(number, name): size for number in range(1, rounds + 1) for name in names}
     for line in lines:
         assert line["bytes"] == {way: moved[line["round"], way] for way in ("up", "down")}
 
